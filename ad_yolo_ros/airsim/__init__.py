@@ -1,0 +1,1 @@
+"""The AirSim RPC client, and the experiment that runs through it."""

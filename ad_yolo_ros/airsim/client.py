@@ -1,0 +1,153 @@
+"""The AirSim calls that the bridge uses, in whichever of the three dialects the server speaks."""
+
+from __future__ import annotations
+
+import math
+import re
+import time
+from dataclasses import dataclass
+from enum import Enum
+from typing import Any
+
+import cv2
+import numpy as np
+
+from ad_yolo_ros.airsim import structs
+from ad_yolo_ros.airsim.rpc import Rpc, SimulatorLost
+from ad_yolo_ros.core.errors import UserError
+from ad_yolo_ros.core.frames import Image
+from ad_yolo_ros.core.pose import Pose
+
+
+class Dialect(Enum):
+    AIRSIM = "AirSim 1.6 to 1.8, Colosseum up to 2.2"
+    COLOSSEUM = "Colosseum 2.3"
+    COSYS = "Cosys-AirSim"
+
+
+@dataclass(frozen=True)
+class Picture:
+    """`camera` counts from the vehicle's start."""
+
+    image: Image
+    stamp_ns: int
+    camera: Pose
+
+
+class AirSim:
+    """One vehicle and one of its cameras."""
+
+    def __init__(self, address: tuple[str, int], vehicle: str = "", camera: str = "front_center") -> None:
+        self._address, self.vehicle, self.camera = address, vehicle, camera
+        self.connect()
+
+    def connect(self) -> None:
+        self.rpc = rpc = Rpc(self._address)
+        vehicle = self.vehicle
+        try:
+            version = rpc.call("getServerVersion")
+            vehicles = rpc.call("listVehicles")
+            if not vehicles or (vehicle and vehicle not in vehicles):
+                raise UserError(f"the simulator has no vehicle '{vehicle}'; it has: {', '.join(vehicles)}")
+            self.vehicle = vehicle or vehicles[0]
+            if version >= 3:
+                self.dialect = Dialect.COSYS
+            else:
+                sends_maps = isinstance(rpc.call("simGetVehiclePose", self.vehicle), dict)
+                self.dialect = Dialect.AIRSIM if sends_maps else Dialect.COLOSSEUM
+            self.is_builtin = structs.BUILTIN_MARK in rpc.call("getSettingsString")
+        except BaseException:
+            rpc.close()
+            raise
+        self._external = () if self.dialect is Dialect.COSYS else (False,)
+
+    def take_control(self) -> None:
+        self.rpc.call("enableApiControl", True, self.vehicle)
+        self.rpc.call("armDisarm", True, self.vehicle)
+
+    def has_control(self) -> bool:
+        return bool(self.rpc.call("isApiControlEnabled", self.vehicle))
+
+    def pause(self, paused: bool) -> None:
+        self.rpc.call("simPause", paused)
+
+    def step(self, duration_s: float) -> None:
+        self.rpc.call("simContinueForTime", duration_s, extra_s=duration_s)
+        deadline = time.monotonic() + 10 + 10 * duration_s
+        while not self.rpc.call("simIsPaused"):  # for a car, the call above returns at once
+            if time.monotonic() > deadline:
+                raise SimulatorLost("the simulator did not pause again after a step")
+            time.sleep(0.002)
+
+    def pictures(self, *image_types: int) -> list[Picture] | None:
+        """Images of one instant, or None if the simulator sent an empty one."""
+        annotation = {"annotation_name": ""} if self.dialect is Dialect.COSYS else {}
+        requests = [
+            {"camera_name": self.camera, "image_type": kind, "pixels_as_float": False, "compress": False} | annotation
+            for kind in image_types
+        ]
+        replies = self.rpc.call("simGetImages", self._wire(requests), self.vehicle, *self._external)
+        pictures = []
+        for reply in (structs.named(reply, structs.IMAGE_RESPONSE) for reply in replies):
+            shape = reply["height"], reply["width"], 3
+            if not 0 < math.prod(shape) == len(reply["image_data_uint8"]):
+                return None
+            image: Any = np.frombuffer(reply["image_data_uint8"], np.uint8).reshape(shape)
+            if self.dialect is Dialect.COSYS:
+                image = cv2.cvtColor(image, cv2.COLOR_RGB2BGR)
+            camera = structs.read_pose({"position": reply["camera_position"], "orientation": reply["camera_orientation"]})
+            pictures.append(Picture(image, reply["time_stamp"], camera))
+        return pictures if len(pictures) == len(requests) else None
+
+    def fov_deg(self) -> float:
+        reply = self.rpc.call("simGetCameraInfo", self.camera, self.vehicle, *self._external)
+        return float(structs.named(reply, structs.CAMERA_INFO)["fov"])
+
+    def mount_camera(self, mount: Pose) -> None:
+        self.rpc.call("simSetCameraPose", self.camera, self._wire(structs.pose(mount)), self.vehicle, *self._external)
+
+    def vehicle_pose(self) -> Pose:
+        """Counts from the vehicle's start, where an object's pose counts from the world's origin."""
+        return structs.read_pose(structs.named(self.rpc.call("simGetVehiclePose", self.vehicle), structs.POSE))
+
+    def place_vehicle(self, pose: Pose) -> None:
+        self.rpc.call("simSetVehiclePose", self._wire(structs.pose(pose)), True, self.vehicle)
+
+    def object_pose(self, name: str) -> Pose | None:
+        in_ned = (True,) if self.dialect is Dialect.COSYS else ()
+        pose = structs.read_pose(structs.named(self.rpc.call("simGetObjectPose", name, *in_ned), structs.POSE))
+        return None if math.isnan(pose.x) else pose
+
+    def place_object(self, name: str, pose: Pose) -> None:
+        self.rpc.call("simSetObjectPose", name, self._wire(structs.pose(pose)), True)
+
+    def objects(self) -> list[str]:
+        return list(self.rpc.call("simListSceneObjects", ".*"))
+
+    def set_segment(self, name: str | None, segment_id: int) -> bool:
+        """None is every object. Cosys names each mesh of an actor `<mesh>_<number>_<actor>`."""
+        prefix = "(.*_[0-9]+_)?" if self.dialect is Dialect.COSYS else ""
+        pattern = ".*" if name is None else prefix + re.sub(r"([][\\^$.|?*+(){}])", r"\\\1", name)
+        return bool(self.rpc.call("simSetSegmentationObjectID", pattern, segment_id, True, extra_s=30))
+
+    def fly(self, ahead_mps: float, right_mps: float, z: float, yaw_dps: float, duration_s: float) -> None:
+        yaw = self._wire({"is_rate": True, "yaw_or_rate": yaw_dps})
+        self.rpc.send("moveByVelocityZBodyFrame", ahead_mps, right_mps, z, duration_s, 0, yaw, self.vehicle)
+
+    def steer(self, throttle: float, steering: float, brake: float) -> None:
+        controls = {
+            "throttle": throttle,
+            "steering": steering,
+            "brake": brake,
+            "handbrake": False,
+            "is_manual_gear": throttle < 0,
+            "manual_gear": -1 if throttle < 0 else 0,
+            "gear_immediate": True,
+        }
+        self.rpc.send("setCarControls", self._wire(controls), self.vehicle)
+
+    def car_speed_mps(self) -> float:
+        return float(structs.named(self.rpc.call("getCarState", self.vehicle), structs.CAR_STATE)["speed"])
+
+    def _wire(self, value: Any) -> Any:
+        return structs.positional(value) if self.dialect is Dialect.COLOSSEUM else value

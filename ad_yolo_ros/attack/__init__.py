@@ -1,0 +1,1 @@
+"""Put a patch on a frame, in real time."""

@@ -1,0 +1,1 @@
+"""The ad-yolo command."""

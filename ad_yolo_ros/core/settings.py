@@ -1,0 +1,242 @@
+"""Every setting, declared once. Launch arguments, node parameters and flags all come from here."""
+
+from __future__ import annotations
+
+import difflib
+import re
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, Literal, get_args
+from urllib.parse import urlsplit
+
+import yaml
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator
+
+from ad_yolo_ros.core.boxes import Box
+from ad_yolo_ros.core.errors import UserError, one_line
+
+Scenario = Literal["drone-static", "drone-moving", "car-moving"]
+SCENARIOS: tuple[Scenario, ...] = get_args(Scenario)
+SourceKind = Literal["builtin", "airsim", "file", "topic"]
+ROS_NAME = r"[A-Za-z_]\w*(/[A-Za-z_]\w*)*"
+AIRSIM_PORT = 41451
+
+
+def _field(default: Any, meaning: str, **limits: Any) -> Any:
+    return Field(default, description=meaning, **limits)
+
+
+class Settings(BaseModel):
+    """Build one with `parse`, which also fills in the defaults that depend on source and scenario."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, coerce_numbers_to_str=True)
+
+    weights: str = _field("ad-yolo-plus", "A shipped model, a .pt or .onnx file, or an Ultralytics name to download.")
+    runtime: str = _field("auto", "auto, openvino or onnxruntime.")
+    threshold: float = _field(0.25, "The lowest score that counts as a detection.", gt=0, lt=1)
+    threads: int = _field(0, "CPU threads for each model; 0 shares the cores out.", ge=0, le=256)
+    target: str = _field("car", "The class to follow.")
+    target_box: str = _field("", "x1,y1,x2,y2 of the vehicle to start on. Empty: the one nearest the image centre.")
+
+    patch: str = _field(
+        "none",
+        "An image file, a shipped patch, grey, noise or none. In the built-in simulator the default is the patch "
+        "shipped against the weights.",
+    )
+    patch_ratio: float = _field(0.30, "The patch's share of the area of the target's box.", gt=0, le=1)
+    patch_start_s: float = _field(0.5, "When the patch comes on. 0 for a file.", ge=0)
+    placement: Literal["target", "background"] = _field(
+        "target", "target, or background: on road, walls and clutter, clear of every vehicle."
+    )
+    locator_weights: str = _field("", "The attacker's own detector. Empty: weights, as they were at the start.")
+
+    source: str = _field("builtin", "builtin, airsim://host:port, a bag, video or image folder, or an image /topic.")
+    scenario: Scenario = _field("drone-moving", "drone-static, drone-moving or car-moving.")
+    camera: Literal["rgb"] = _field("rgb", "The kind of camera.")
+    seed: int = _field(0, "Chooses the simulated world and the noise patch.", ge=0, lt=2**31)
+    duration_s: float = _field(24.0, "The length of the run; 0 has no limit, the default for a file or topic.", ge=0)
+    rate_hz: float = _field(10.0, "Frames a second from a simulator or an image folder.", ge=4, le=120)
+    latency_s: float = _field(0.0, "Lockstep: a command acts this long after its frame, and at least one frame.", ge=0)
+    topic: str = _field("", "The image topic of a bag that has several.")
+    clean_topic: str = _field("", "A bag's topic with the same frames free of the patch.")
+    truth: str = _field("", "A MOTChallenge text file with the truth for a recording.")
+    camera_info_topic: str = _field("", "For a topic source. Empty: camera_info beside the image topic.")
+
+    distance_m: float = _field(8.0, "The distance to hold, over the ground, from camera to target centre.", gt=0)
+    vehicle_kind: Literal["multirotor", "car"] = _field("multirotor", "multirotor or car. Follows the scenario.")
+    max_speed_mps: float = _field(8.0, "Speed limit. 1 with a topic as source.", gt=0)
+    max_accel_mps2: float = _field(4.0, "How fast the requested speed may rise.", gt=0)
+    max_yaw_rate_rps: float = _field(1.0, "Turn rate limit, in radians a second.", gt=0)
+    coast_s: float = _field(0.7, "How long the controller goes on without a detection before it stops.", ge=0, le=5)
+    target_length_m: float = _field(4.4, "The target's length.", gt=0)
+    target_width_m: float = _field(1.8, "The target's width.", gt=0)
+    target_height_m: float = _field(1.5, "The target's height.", gt=0)
+    camera_height_m: float = _field(3.4, "The camera's height above the ground. 1.4 on a car.", gt=0)
+    camera_pitch_deg: float = _field(17.0, "How far the camera looks down. 4 on a car.", ge=-30, le=80)
+    camera_sway_deg: float = _field(1.0, "How far the pitch strays. More leans on the target's size for range.", gt=0)
+
+    drive: bool = _field(True, "Publish cmd_vel. False with a topic as source; a file never drives.")
+    drive_under_attack: bool = _field(False, "Allow a topic source to drive with a patch on its frames.")
+    drive_on_sim_weights: bool = _field(False, "Allow a topic source to drive on weights that know only a simulator.")
+    cmd_vel_topic: str = _field("cmd_vel", "Where the gate publishes.", pattern=f"^/?{ROS_NAME}$")
+
+    vehicle_name: str = _field("", "AirSim's name for the follower. Empty: its first vehicle.")
+    camera_name: str = _field("front_center", "AirSim's name for the camera.")
+    target_object: str = _field("TargetCar", "AirSim's name for the target.")
+    start_pose: str = _field(
+        "", "north,east,yaw_deg of the follower in the world. Empty: twice distance_m from the target, facing it."
+    )
+    route: str = _field("", "The target's way, as north,east;north,east;… in the world.")
+    target_speed_mps: float = _field(4.0, "The target's speed along the route.", gt=0)
+    labels: str = _field(
+        r"car=(car|suv|sedan)[_\d].*;truck=(truck|bus)[_\d].*;person=(person|pedestrian)[_\d].*",
+        "class=pattern;… Which other scene objects the truth lists, by name.",
+    )
+
+    record: bool = _field(False, "Also write an MCAP bag into the run folder.")
+    out: str = _field("", "The run folder; it must be new or empty. Empty: a new folder under runs/.")
+    params_file: str = _field("", "A YAML file of these settings. Arguments win over it.")
+    namespace: str = _field("ad_yolo", "The ROS namespace; a second run gets ad_yolo_2.", pattern=f"^/?{ROS_NAME}$")
+
+    @field_validator("target_box", "start_pose", "route")
+    @classmethod
+    def _is_numbers(cls, text: str, info: Any) -> str:
+        count = {"target_box": 4, "start_pose": 3, "route": 2}[info.field_name]
+        rows = number_rows(text)
+        if any(len(row) != count for row in rows) or (len(rows) > 1 and info.field_name != "route"):
+            raise ValueError(f"expected {count} numbers with commas between them")
+        return text
+
+    @field_validator("labels")
+    @classmethod
+    def _is_patterns(cls, text: str) -> str:
+        try:
+            _label_patterns(text)
+        except (re.error, ValueError):
+            raise ValueError("expected class=pattern;class=pattern") from None
+        return text
+
+    @property
+    def source_kind(self) -> SourceKind:
+        return source_kind(self.source)
+
+    @property
+    def simulated(self) -> bool:
+        return self.source_kind in ("builtin", "airsim")
+
+    @property
+    def address(self) -> tuple[str, int]:
+        try:
+            parts = urlsplit(self.source)
+            return parts.hostname or "127.0.0.1", parts.port or AIRSIM_PORT
+        except ValueError as error:
+            raise UserError(f"source '{self.source}' is not airsim://host:port: {error}") from None
+
+    @property
+    def named_box(self) -> Box | None:
+        return Box(*number_rows(self.target_box)[0]) if self.target_box else None
+
+    @property
+    def label_patterns(self) -> dict[str, re.Pattern[str]]:
+        return _label_patterns(self.labels)
+
+    @property
+    def period_ns(self) -> int:
+        return round(1e9 / self.rate_hz)
+
+    def but(self, **changes: Any) -> Settings:
+        return self.model_copy(update=changes)
+
+
+def _label_patterns(text: str) -> dict[str, re.Pattern[str]]:
+    pairs = (part.split("=", 1) for part in text.split(";") if part.strip())
+    return {label.strip(): re.compile(pattern.strip(), re.IGNORECASE) for label, pattern in pairs}
+
+
+def number_rows(text: str) -> list[list[float]]:
+    rows = [row.strip("[]() ") for row in text.split(";") if row.strip()]
+    if not all(re.fullmatch(r"[-+\d.eE, ]+", row) for row in rows):
+        raise ValueError("expected numbers with commas between them")
+    return [[float(cell) for cell in row.split(",")] for row in rows]
+
+
+def source_kind(source: str) -> SourceKind:
+    if source.lower() == "builtin":
+        return "builtin"
+    if source.lower().startswith("airsim://"):
+        return "airsim"
+    path = Path(source)
+    in_a_folder = path.exists() or (path.parent != Path("/") and path.parent.exists())
+    return "topic" if re.fullmatch(f"/{ROS_NAME}", source) and not in_a_folder else "file"
+
+
+def parse(given: Mapping[str, Any]) -> Settings:
+    """Settings from what the user gave, over their `params_file`, over the defaults."""
+    values = {name: value for name, value in given.items() if value is not None}
+    if values.get("params_file"):
+        values = _read_params(Path(values["params_file"]).expanduser()) | values
+    for name in values.keys() - Settings.model_fields.keys():
+        near = difflib.get_close_matches(name, Settings.model_fields, n=1)
+        raise UserError(f"unknown argument '{name}'; " + (f"did you mean '{near[0]}'?" if near else "see ad-yolo run --help"))
+    for name in ("scenario", "camera", "placement", "runtime", "vehicle_kind"):
+        if name in values:
+            values[name] = str(values[name]).strip().lower()
+    for name in ("weights", "locator_weights", "patch", "source", "truth", "out"):
+        if str(values.get(name)).startswith("~"):  # a shell leaves the tilde in name:=~/path
+            values[name] = str(Path(values[name]).expanduser())
+    try:
+        return Settings(**(_situational_defaults(values) | values))
+    except ValidationError as error:
+        fault = error.errors()[0]
+        name = str(fault["loc"][0])
+        cause = fault["msg"].removeprefix("Value error, ")
+        meaning = Settings.model_fields[name].description
+        raise UserError(f"{name}:={fault['input']} is not valid: {cause}. {meaning}") from None
+
+
+def _situational_defaults(values: Mapping[str, Any]) -> dict[str, Any]:
+    kind = source_kind(str(values.get("source", "builtin")))
+    defaults: dict[str, Any] = {}
+    if values.get("vehicle_kind", "car" if values.get("scenario") == "car-moving" else "") == "car":
+        defaults |= {"vehicle_kind": "car", "camera_height_m": 1.4, "camera_pitch_deg": 4.0, "scenario": "car-moving"}
+    weights = values.get("weights", Settings.model_fields["weights"].default)
+    if kind == "builtin" and weights in ("baseline", "ad-yolo-plus"):
+        defaults["patch"] = weights
+    if kind in ("file", "topic"):
+        defaults |= {"duration_s": 0.0, "drive": False}
+    if kind == "file":
+        defaults["patch_start_s"] = 0.0
+    if kind == "topic":
+        defaults["max_speed_mps"] = 1.0
+    return defaults
+
+
+def _read_params(path: Path) -> dict[str, Any]:
+    """Reads a flat mapping, or ROS's layout with `ros__parameters` under any node names."""
+    try:
+        document = yaml.safe_load(path.read_bytes())
+    except (OSError, yaml.YAMLError, RecursionError) as error:
+        raise UserError(f"params_file '{path}' cannot be read: {one_line(error)}") from None
+    if not isinstance(document, dict | None):
+        raise UserError(f"params_file '{path}' is not a mapping of name: value")
+    values: dict[str, Any] = {}
+
+    def collect(mapping: dict[Any, Any], depth: int) -> None:
+        if depth > 8:
+            raise UserError(f"params_file '{path}' is nested more than 8 deep")
+        for key, value in mapping.items():
+            name = str(key).strip().lower()
+            if isinstance(value, dict):
+                collect(value, depth + 1)
+            elif value is not None:
+                value = _as_text(value) if isinstance(value, list) else value
+                if values.setdefault(name, value) != value:
+                    raise UserError(f"params_file '{path}' gives '{name}' two values; all nodes share one")
+
+    collect(document or {}, 0)
+    return values
+
+
+def _as_text(numbers: list[Any]) -> str:
+    rows = numbers if numbers and isinstance(numbers[0], list) else [numbers]
+    return ";".join(",".join(map(str, row)) if isinstance(row, list) else str(row) for row in rows)

@@ -1,0 +1,1 @@
+"""Frames in, boxes out, on any runtime."""

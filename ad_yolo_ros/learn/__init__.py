@@ -1,0 +1,1 @@
+"""All that needs gradients. Only this package and export import torch."""

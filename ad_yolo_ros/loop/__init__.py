@@ -1,0 +1,1 @@
+"""Builds the stages from settings and drives them."""

@@ -1,0 +1,1 @@
+"""The rclpy nodes: each converts messages and calls one stage."""

@@ -1,0 +1,1 @@
+"""Frame outcomes, the run log, its summary and its report."""

@@ -1,0 +1,1 @@
+"""The built-in simulator: a rendered town behind AirSim's RPC."""

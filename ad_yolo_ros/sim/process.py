@@ -1,0 +1,45 @@
+"""Runs the built-in simulator as a child process that cannot outlive its parent."""
+
+from __future__ import annotations
+
+import os
+import subprocess
+import sys
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import cast
+
+from ad_yolo_ros.core.errors import UserError
+from ad_yolo_ros.core.settings import Scenario, Settings
+
+
+@contextmanager
+def simulator_address(settings: Settings) -> Iterator[tuple[str, int]]:
+    """The address of the simulator that `source` names. The built-in one runs for as long as the block."""
+    if settings.source_kind != "builtin":
+        yield settings.address
+        return
+    command = [sys.executable, "-m", __name__, settings.scenario, str(settings.seed)]
+    # In a session of its own, Ctrl-C does not reach it before the parent has stopped the vehicle.
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, start_new_session=True) as child:
+        try:
+            assert child.stdout is not None
+            port = child.stdout.readline().strip()
+            if not port.isdigit():
+                raise UserError("the built-in simulator did not start; its own message is above")
+            yield "127.0.0.1", int(port)
+        finally:
+            child.kill()
+
+
+def _exit_with_parent() -> None:
+    os.read(0, 1)
+    os._exit(0)
+
+
+if __name__ == "__main__":
+    from ad_yolo_ros.sim.server import serve
+
+    threading.Thread(target=_exit_with_parent, daemon=True).start()
+    serve(0, cast(Scenario, sys.argv[1]), int(sys.argv[2]), lambda port: print(port, flush=True))

@@ -1,0 +1,145 @@
+"""Draws a town with Panda3D's software renderer: no GPU, screen or OpenGL."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import cv2
+import numpy as np
+from panda3d import core as p3d
+
+from ad_yolo_ros.core.frames import Image
+from ad_yolo_ros.core.pose import Pose
+from ad_yolo_ros.sim.mesh import Mesh
+from ad_yolo_ros.sim.town import Thing, Town
+
+p3d.load_prc_file_data("", "notify-level error\ntd-ignore-mipmaps false\nsync-video false")
+
+GROUND, SKY = "Ground", "Sky"
+_SCENE, _SEGMENTS = p3d.BitMask32.bit(0), p3d.BitMask32.bit(1)
+
+
+def _place(node: Any, pose: Pose) -> None:
+    node.set_pos_hpr(pose.y, pose.x, -pose.z, -math.degrees(pose.yaw), math.degrees(pose.pitch), math.degrees(pose.roll))
+
+
+def _flat(segment_id: int) -> Any:
+    """Black for id 0, and a colour of its own for each other id."""
+    code = segment_id * 149 % 512
+    colour = p3d.LColor(*(((code >> shift & 7) * 36 + 0.5) / 256 for shift in (0, 3, 6)), 1)
+    return p3d.RenderState.make(p3d.ColorAttrib.make_flat(colour), 10)
+
+
+class Renderer:
+    def __init__(self, width: int, height: int, fov_deg: float) -> None:
+        self.width, self.height, self.fov_deg = width, height, fov_deg
+        self._engine = p3d.GraphicsEngine.get_global_ptr()
+        self._pipe = p3d.GraphicsPipeSelection.get_global_ptr().make_pipe("TinyOffscreenGraphicsPipe", "p3tinydisplay")
+        properties = p3d.FrameBufferProperties()
+        properties.set_rgb_color(True)
+        properties.set_depth_bits(1)
+        self._buffer = self._engine.make_output(
+            self._pipe, "camera", 0, properties, p3d.WindowProperties.size(width, height), p3d.GraphicsPipe.BF_refuse_window
+        )
+        self._buffer.set_clear_color_active(True)
+        self._buffer.set_clear_depth_active(True)
+        self._buffer.set_clear_color((0, 0, 0, 1))
+        self._pixels = p3d.Texture()
+        self._buffer.add_render_texture(self._pixels, p3d.GraphicsOutput.RTM_copy_ram)
+        self._region = self._buffer.make_display_region()
+        self._lens = p3d.PerspectiveLens()
+        self._lens.set_film_size(width, height)
+        self._lens.set_focal_length(width / 2 / math.tan(math.radians(fov_deg) / 2))
+        self._lens.set_near_far(0.8, 600)
+
+    def show(self, town: Town) -> None:
+        self._town = town
+        self._root = p3d.NodePath("town")
+        self._ids: dict[str, int] = {}
+        self._scene, self._segments = (self._root.attach_new_node(p3d.Camera(name, self._lens)) for name in "ab")
+        self._scene.node().set_camera_mask(_SCENE)
+        self._segments.node().set_camera_mask(_SEGMENTS)
+        self._segments.node().set_tag_state_key("name")
+        unlit = p3d.RenderState.make(p3d.TextureAttrib.make_all_off(), p3d.LightAttrib.make_all_off(), 10)
+        self._segments.node().set_initial_state(unlit)
+
+        ambient, sun = p3d.AmbientLight("sky"), p3d.DirectionalLight("sun")
+        ambient.set_color((*town.ambient, 1))
+        sun.set_color((*town.sun, 1))
+        self._reach = np.array([math.sin(town.sun_azimuth), math.cos(town.sun_azimuth)]) / math.tan(town.sun_elevation)
+        sun.set_direction(p3d.LVector3(*self._reach, -1).normalized())
+        for light in (ambient, sun):
+            self._root.set_light(self._root.attach_new_node(light))
+
+        # Flat layers are painted in order, without depth, so that they cannot flicker.
+        for order, (name, layer) in enumerate(((GROUND, town.ground), (SKY, town.sky), (GROUND, town.tarmac))):
+            layer.reparent_to(self._root)
+            layer.set_tag("name", name)
+            self._paint_first(layer, order)
+        town.sky.set_light_off()
+        town.tarmac.hide(_SEGMENTS)
+        self._shadows = self._root.attach_new_node("shadows")
+        self._paint_first(self._shadows, 3)
+        self._shadows.hide(_SEGMENTS)
+        self._shadows.set_light_off()
+        self._shadows.set_two_sided(True)
+        self._shadows.set_transparency(p3d.TransparencyAttrib.M_alpha)
+        self._cast: dict[str, tuple[Pose, Any]] = {}
+        for thing in town.things.values():
+            thing.node.reparent_to(self._root)
+            thing.node.set_tag("name", thing.name)
+
+    def scene(self, things: Iterable[Thing], camera: Pose) -> Image:
+        # A slight blur stands in for the lens, and softens the renderer's stepped edges.
+        return np.asarray(cv2.GaussianBlur(self._draw(things, self._scene, camera), (3, 3), 0.7), np.uint8)
+
+    def segmentation(self, things: Iterable[Thing], camera: Pose, ids: Mapping[str, int]) -> Image:
+        for name, segment_id in ids.items():
+            if self._ids.get(name) != segment_id:
+                self._segments.node().set_tag_state(name, _flat(segment_id))
+                self._ids[name] = segment_id
+        return self._draw(things, self._segments, camera)
+
+    @staticmethod
+    def _paint_first(node: Any, order: int) -> None:
+        node.set_bin("background", order)
+        node.set_depth_write(False)
+        node.set_depth_test(False)
+
+    def _draw(self, things: Iterable[Thing], eye: Any, camera: Pose) -> Image:
+        for thing in things:
+            pose, shadow = self._cast.get(thing.name) or (None, self._shadow(thing))
+            if pose is not thing.pose:
+                _place(thing.node, thing.pose)
+                _place(shadow, Pose(thing.pose.x, thing.pose.y, 0, thing.pose.yaw))
+                self._lean(shadow.get_child(0), thing)
+                self._cast[thing.name] = thing.pose, shadow
+        _place(eye, camera)
+        self._town.sky.set_pos(camera.y, camera.x, 0)
+        self._region.set_camera(eye)
+        self._engine.render_frame()
+        p3d.TransformState.garbage_collect()
+        p3d.RenderState.garbage_collect()
+        rows = np.frombuffer(self._pixels.get_ram_image(), np.uint8).reshape(self.height, self.width, 4)
+        return np.asarray(cv2.flip(cv2.cvtColor(rows, cv2.COLOR_BGRA2BGR), 0), np.uint8)
+
+    def _shadow(self, thing: Thing) -> Any:
+        """The sun's shadow as the first child, then the dark patch right underneath."""
+        holder = self._shadows.attach_new_node(thing.name)
+        angle = np.linspace(0, 2 * np.pi, 12, endpoint=False) + 0.26
+        outline = np.stack([np.cos(angle), np.sin(angle), 0 * angle], axis=1)
+        outline = np.sign(outline) * np.abs(outline) ** 0.35 * np.array(thing.size_m) / 2
+        sunlit = float(self._town.sun.mean() / (self._town.sun + self._town.ambient).mean())
+        for scale, darkness in ((1.0, sunlit * 0.85), (1.08, 0.25), (0.95, 0.55))[: 1 if thing.size_m[2] > 3.5 else 3]:
+            layer = Mesh().face(outline * scale, (0.02, 0.02, 0.05)).node()
+            layer.set_alpha_scale(darkness)
+            layer.reparent_to(holder)
+        return holder
+
+    def _lean(self, shadow: Any, thing: Thing) -> None:
+        (east, north), yaw = self._reach * min(thing.size_m[2], 6) * 0.4, thing.pose.yaw
+        right, ahead = east * math.cos(yaw) - north * math.sin(yaw), east * math.sin(yaw) + north * math.cos(yaw)
+        shadow.set_pos(right, ahead, 0)
+        shadow.set_scale(1 + abs(right) / thing.size_m[0] * 1.5, 1 + abs(ahead) / thing.size_m[1] * 1.5, 1)

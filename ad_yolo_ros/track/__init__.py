@@ -1,0 +1,1 @@
+"""Which box is the target, and how to follow it."""
