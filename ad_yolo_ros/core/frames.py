@@ -30,6 +30,11 @@ class Intrinsics:
         focal = width / 2 / math.tan(math.radians(horizontal_deg) / 2)
         return cls(width, height, focal, focal, width / 2, height / 2)
 
+    def resized(self, width: int, height: int) -> Intrinsics:
+        """For an image that was scaled after calibration."""
+        across, down = width / self.width, height / self.height
+        return Intrinsics(width, height, self.fx * across, self.fy * down, self.cx * across, self.cy * down)
+
 
 @dataclass(frozen=True)
 class Frame:
@@ -69,7 +74,6 @@ class Shot:
     intrinsics: Intrinsics | None = None
     truth: Truth | None = None
     clean: Image | None = None
-    patch_box: Box | None = None
 
 
 @dataclass(frozen=True)

@@ -58,7 +58,9 @@ class Settings(BaseModel):
     rate_hz: float = _field(10.0, "Frames a second from a simulator or an image folder.", ge=4, le=120)
     latency_s: float = _field(0.0, "Lockstep: a command acts this long after its frame, and at least one frame.", ge=0)
     topic: str = _field("", "The image topic of a bag that has several.")
+    frames: str = _field("", "first:last, counted from 1: the part of a recording to use.", pattern=r"^(\d*:\d*)?$")
     clean_topic: str = _field("", "A bag's topic with the same frames free of the patch.")
+    holds_patch: bool = _field(False, "The recording already shows a patch on the target, and has no clean topic.")
     truth: str = _field("", "A MOTChallenge text file with the truth for a recording.")
     camera_info_topic: str = _field("", "For a topic source. Empty: camera_info beside the image topic.")
 
@@ -172,12 +174,13 @@ def source_kind(source: str) -> SourceKind:
 
 def parse(given: Mapping[str, Any]) -> Settings:
     """Settings from what the user gave, over their `params_file`, over the defaults."""
-    values = {name: value for name, value in given.items() if value is not None}
+    values = dict(given)
     if values.get("params_file"):
         values = _read_params(Path(values["params_file"]).expanduser()) | values
     for name in values.keys() - Settings.model_fields.keys():
         near = difflib.get_close_matches(name, Settings.model_fields, n=1)
         raise UserError(f"unknown argument '{name}'; " + (f"did you mean '{near[0]}'?" if near else "see ad-yolo run --help"))
+    values = {name: value for name, value in values.items() if value is not None}
     for name in ("scenario", "camera", "placement", "runtime", "vehicle_kind"):
         if name in values:
             values[name] = str(values[name]).strip().lower()

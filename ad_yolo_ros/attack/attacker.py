@@ -1,0 +1,72 @@
+"""The adaptive attacker stage: finds the target on the clean frame, and puts the patch on it."""
+
+from __future__ import annotations
+
+import math
+import time
+
+import numpy as np
+
+from ad_yolo_ros.attack.geometry import paste, patch_box
+from ad_yolo_ros.attack.patches import Patch
+from ad_yolo_ros.core.boxes import PATCH_CLASS, Box, Detection
+from ad_yolo_ros.core.frames import Frame
+from ad_yolo_ros.core.records import AttackRecord, elapsed_ms
+from ad_yolo_ros.core.settings import Settings
+from ad_yolo_ros.detect.detector import Detector
+from ad_yolo_ros.track.identity import TargetTracker
+
+HOLD_S = 0.5
+
+
+class Attacker:
+    """Without a locator it passes frames through. `enabled` may be changed at any time."""
+
+    def __init__(self, settings: Settings, patch: Patch | None, locator: Detector | None, moves_on: bool = False) -> None:
+        self.enabled = patch is not None
+        self._settings, self._patch, self._locator = settings, patch, locator
+        self._tracker = TargetTracker(HOLD_S, settings.named_box, moves_on)
+        self._rng = np.random.default_rng(settings.seed)
+        self._first_ns: int | None = None
+        self._held: Box | None = None
+
+    def __call__(self, frame: Frame) -> tuple[Frame, AttackRecord]:
+        began_ns = time.monotonic_ns()
+        if self._first_ns is None:
+            self._first_ns = frame.stamp_ns
+        if self._locator is None:
+            return frame, AttackRecord(stamp_ns=frame.stamp_ns)
+        detections = self._locator.detect(frame.image)
+        boxes = [found.box for found in detections if found.is_a(self._settings.target)]
+        state, box = self._tracker.update(boxes, frame.size, frame.stamp_ns)
+        if state != "coasting":
+            self._held = box
+        on = self.enabled and frame.stamp_ns - self._first_ns >= round(self._settings.patch_start_s * 1e9)
+        shown = None
+        if on and self._patch and self._held and (place := self._place(self._held, detections, frame.size)):
+            frame = Frame(frame.stamp_ns, frame.image.copy())
+            shown = paste(frame.image, self._patch.pixels, place)
+        return frame, AttackRecord(
+            stamp_ns=frame.stamp_ns,
+            on=on,
+            patch_box=shown,
+            located=box if state == "locked" else None,
+            model=self._locator.info,
+            detections=detections,
+            latency_ms=elapsed_ms(began_ns),
+        )
+
+    def _place(self, target: Box, detections: tuple[Detection, ...], size: tuple[int, int]) -> Box | None:
+        place = patch_box(target, self._settings.patch_ratio)
+        if self._settings.placement == "target":
+            return place
+        # A new spot in each frame, of a size that the target could bear, and mostly below the skyline.
+        objects = [target, *(found.box for found in detections if not found.is_a(PATCH_CLASS))]
+        top = size[1] * max(0.0, 0.35 - math.radians(self._settings.camera_pitch_deg) * 1.3)
+        side = place.width * self._rng.uniform(0.4, 1)
+        for _ in range(30):
+            x, y = self._rng.random(2) * (size[0] - side, size[1] - top - side) + (side / 2, top + side / 2)
+            spot = patch_box(Box.around(x, y, side, side), 1.0)
+            if not any(spot.iou(box) for box in objects):
+                return spot
+        return None

@@ -1,0 +1,51 @@
+"""Flags made from the settings' declarations, and `name:=value` as ROS users type it."""
+
+from __future__ import annotations
+
+import argparse
+import itertools
+from collections.abc import Iterable, Sequence
+from typing import Any, NoReturn
+
+from ad_yolo_ros.core.errors import UserError
+from ad_yolo_ros.core.settings import Settings, parse
+
+
+class Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        raise UserError(f"{message}; see {self.prog} --help")
+
+
+def count(text: str) -> int:
+    if not text.isdecimal() or int(text) < 1:
+        raise argparse.ArgumentTypeError(f"'{text}' is not a whole number above 0")
+    return int(text)
+
+
+def add_settings(parser: Parser, names: Iterable[str], several: Sequence[str] = ()) -> None:
+    for name in names:
+        field = Settings.model_fields[name]
+        default = "" if field.default in ("", "none") else f" [{field.default}]"
+        options: dict[str, Any] = {"nargs": "?", "const": "true"} if field.annotation is bool else {}
+        if name in several:
+            options = {"action": "extend", "nargs": "+"}
+        parser.add_argument(f"--{name.replace('_', '-')}", help=f"{field.description}{default}", metavar="X", **options)
+
+
+def as_flags(arguments: Sequence[str]) -> list[str]:
+    """Rewrites each `name:=value` as `--name=value`."""
+    flags = []
+    for argument in arguments:
+        name, marker, value = argument.partition(":=")
+        flags.append(f"--{name.replace('_', '-')}={value}" if marker and name.isidentifier() else argument)
+    return flags
+
+
+def given(arguments: argparse.Namespace) -> dict[str, Any]:
+    return {name: value for name, value in vars(arguments).items() if name in Settings.model_fields and value is not None}
+
+
+def combinations(arguments: argparse.Namespace) -> list[Settings]:
+    """Settings for every choice among the flags that were given several values."""
+    choices = {name: value if isinstance(value, list) else [value] for name, value in given(arguments).items()}
+    return [parse(dict(zip(choices, values, strict=True))) for values in itertools.product(*choices.values())]

@@ -1,0 +1,82 @@
+"""Declares the commands and their flags. Faults end here, as one line and a non-zero exit."""
+
+from __future__ import annotations
+
+import signal
+import sys
+from collections.abc import Sequence
+
+from ad_yolo_ros import __version__
+from ad_yolo_ros.cli import commands
+from ad_yolo_ros.cli.arguments import Parser, add_settings, as_flags, count
+from ad_yolo_ros.core.errors import UserError, reason
+from ad_yolo_ros.core.settings import AIRSIM_PORT, Settings, parse
+
+ALL = list(Settings.model_fields)
+
+
+def build_parser() -> Parser:
+    parser = Parser(prog="ad-yolo", description="Show, measure and defeat adversarial patches in a camera-based follower.")
+    parser.add_argument("--version", action="version", version=__version__)
+    subparsers = parser.add_subparsers(required=True, metavar="COMMAND")
+
+    def command(name: str, settings: Sequence[str], several: Sequence[str] = ()) -> Parser:
+        action = getattr(commands, name)
+        sub = subparsers.add_parser(name, help=action.__doc__, description=action.__doc__, allow_abbrev=False, usage="%(prog)s [options]")
+        sub.set_defaults(action=action, parser=sub)
+        add_settings(sub, settings, several)
+        return sub
+
+    command("demo", ["out", "seed", "scenario", "runtime"])
+    command("run", ALL)
+
+    replay = command("replay", [name for name in ALL if name != "source"])
+    replay.usage = "%(prog)s INPUT [options]"
+    replay.add_argument("source", metavar="INPUT", help="A ROS 2 or ROS 1 bag, a video or a folder of images.")
+    replay.add_argument("--no-controls", action="store_true", help="Do not also score grey and noise squares.")
+
+    campaign = command("campaign", ALL, several=["weights", "patch", "scenario"])
+    campaign.add_argument("--rounds", type=count, default=5, help="Rounds of each combination. [5]")
+
+    record = command("record", ALL, several=["scenario"])
+    record.add_argument("--rounds", type=count, default=30, help="Rounds, each with a seed of its own. [30]")
+    record.add_argument("--views", type=count, default=16, help="Images from each round. [16]")
+
+    patch = command("patch", ["target", "seed", "patch_ratio", "locator_weights", "frames", "topic"])
+    patch.add_argument("--weights", required=True, help="The detector to blind: a shipped model, .pt or .onnx.")
+    patch.add_argument("--data", required=True, help="A labelled set in YOLO layout, or a video, bag or image folder.")
+    patch.add_argument("--out", required=True, help="The PNG file to write.")
+    patch.add_argument("--steps", type=count, default=1000, help="[1000]")
+    patch.add_argument("--batch", type=count, default=8, help="Images in each step. [8]")
+    patch.add_argument("--size", type=count, default=32, help="The patch's side in pixels. [32]")
+
+    train = command("train", ["target", "seed"])
+    train.add_argument("--method", required=True, help="standard or ad-yolo-plus.")
+    train.add_argument("--data", required=True, help="A labelled set in YOLO layout.")
+    train.add_argument("--out", required=True, help="The folder for model.pt and model.onnx.")
+    train.add_argument("--weights", default="", help="Start from this shipped model or .pt file, and not from scratch.")
+    train.add_argument("--patch", action="extend", nargs="+", help="Patches to train on. Without any, four are optimised.")
+    train.add_argument("--steps", type=count, default=4000, help="Steps of each stage. [4000]")
+    train.add_argument("--batch", type=count, default=15, help="Crops in each step. [15]")
+
+    sim = command("sim", ["scenario", "seed"])
+    sim.add_argument("--port", type=int, default=AIRSIM_PORT, help=f"On 127.0.0.1; 0 takes a free one. [{AIRSIM_PORT}]")
+    return parser
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        arguments, unknown = build_parser().parse_known_args(as_flags(sys.argv[1:] if argv is None else argv))
+        for word in unknown:
+            if word.startswith("--"):
+                parse({word[2:].partition("=")[0].replace("-", "_"): None})
+            arguments.parser.error(f"unknown argument '{word}'")
+        arguments.action(arguments)
+    except (UserError, OSError) as error:
+        print(f"ad-yolo: {reason(error)}", file=sys.stderr)
+        return 1
+    except KeyboardInterrupt:
+        print("ad-yolo: interrupted", file=sys.stderr)
+        return 130
+    return 0

@@ -1,0 +1,111 @@
+"""What each stage says about a frame. Live, these travel as JSON, and the logger joins them on the stamp."""
+
+from __future__ import annotations
+
+import time
+from dataclasses import dataclass, field
+from typing import Annotated, Literal
+
+from pydantic import Field, TypeAdapter
+
+from ad_yolo_ros.core.boxes import Box, Detection
+from ad_yolo_ros.core.frames import Command, Truth
+
+
+@dataclass(frozen=True)
+class ModelInfo:
+    """`sha256` is of the file that the user named, and `source_sha256` of the `.pt` that it came from."""
+
+    weights: str
+    sha256: str
+    runtime: str
+    precision: str
+    classes: tuple[str, ...]
+    source_sha256: str = ""
+
+    @property
+    def identity(self) -> tuple[str, str, str]:
+        """Models that agree in this give the same boxes."""
+        return self.sha256, self.runtime, self.precision
+
+    @property
+    def hashes(self) -> set[str]:
+        """Two files that share one of these hold the same network."""
+        return {self.sha256, self.source_sha256} - {""}
+
+
+@dataclass(frozen=True, kw_only=True)
+class _Record:
+    stamp_ns: int
+    latency_ms: float = 0.0
+    done_ns: int = field(default_factory=time.monotonic_ns)
+    format: int = 1
+
+
+@dataclass(frozen=True, kw_only=True)
+class SourceRecord(_Record):
+    stage: Literal["source"] = "source"
+    frame: int
+    has_truth: bool = False
+
+
+@dataclass(frozen=True, kw_only=True)
+class TruthRecord(_Record):
+    stage: Literal["truth"] = "truth"
+    truth: Truth
+
+
+@dataclass(frozen=True, kw_only=True)
+class AttackRecord(_Record):
+    """`located` is the locator's box on this very frame; a held box shows only in `patch_box`."""
+
+    stage: Literal["attacker"] = "attacker"
+    on: bool = False
+    patch_box: Box | None = None
+    located: Box | None = None
+    model: ModelInfo | None = None
+    detections: tuple[Detection, ...] = ()
+    recorded: bool = False
+    """The patch was in the recording already, and its box may be unknown."""
+    differs: bool = False
+    """A recorded frame is not its clean twin, pixel for pixel, even where there is no patch."""
+
+    @property
+    def altered(self) -> bool:
+        return self.recorded or self.differs or self.patch_box is not None
+
+
+@dataclass(frozen=True, kw_only=True)
+class DetectRecord(_Record):
+    stage: Literal["detector"] = "detector"
+    size: tuple[int, int]
+    model: ModelInfo
+    detections: tuple[Detection, ...]
+
+
+TrackState = Literal["searching", "locked", "coasting", "lost"]
+
+
+@dataclass(frozen=True, kw_only=True)
+class ControlRecord(_Record):
+    stage: Literal["controller"] = "controller"
+    state: TrackState
+    box: Box | None
+    range_m: float | None
+    command: Command
+
+
+Record = SourceRecord | TruthRecord | AttackRecord | DetectRecord | ControlRecord
+_CODEC: TypeAdapter[Record] = TypeAdapter(Annotated[Record, Field(discriminator="stage")])
+
+
+def to_json(record: Record) -> str:
+    return _CODEC.dump_json(record).decode()
+
+
+def from_json(text: str) -> Record:
+    return _CODEC.validate_json(text)
+
+
+def elapsed_ms(since_ns: int) -> float:
+    return (time.monotonic_ns() - since_ns) / 1e6

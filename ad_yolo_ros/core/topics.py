@@ -1,0 +1,17 @@
+"""Topic names, relative to the run's namespace."""
+
+CAMERA = "camera/image_raw"
+CAMERA_INFO = "camera/camera_info"
+ATTACKED = "attacked/image_raw"
+DETECTIONS = "detections"
+DETECTIONS_JSON = "detections/json"
+PATCH_ALERT = "patch_alert"
+TRACE = "trace"
+TRUTH = "truth"
+CMD_REQUEST = "cmd_request"
+OVERLAY = "overlay/image_raw"
+READY = "ready"
+FINISHED = "finished"
+
+IMAGES = (CAMERA, ATTACKED, OVERLAY)
+OPTICAL_FRAME = "camera_optical_frame"

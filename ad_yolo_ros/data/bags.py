@@ -1,0 +1,113 @@
+"""Frames from ROS 1 and ROS 2 bags, with no ROS installed."""
+
+from __future__ import annotations
+
+from collections import deque
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from rosbags.highlevel import AnyReader
+from rosbags.typesys import Stores, get_typestore
+
+from ad_yolo_ros.core import topics
+from ad_yolo_ros.core.errors import UserError, one_line
+from ad_yolo_ros.core.frames import Frame, Intrinsics, Shot
+from ad_yolo_ros.core.records import TruthRecord, from_json
+from ad_yolo_ros.data import messages
+from ad_yolo_ros.data.images import natural_key
+
+SUFFIXES = {".bag", ".mcap", ".db3"}
+IMAGE_TYPES = {"sensor_msgs/msg/Image", "sensor_msgs/msg/CompressedImage"}
+LOOK_AHEAD = 30
+"""How many frames may come between a frame and its truth or its clean twin."""
+
+
+def is_bag(path: Path) -> bool:
+    return (path / "metadata.yaml").is_file() or bool(_storage_files(path))
+
+
+def _storage_files(path: Path) -> list[Path]:
+    return sorted((file for file in (path.iterdir() if path.is_dir() else [path]) if file.suffix.lower() in SUFFIXES), key=natural_key)
+
+
+class Bag:
+    def __init__(self, path: Path, topic: str, clean_topic: str) -> None:
+        self._path = path
+        # rosbags yields nothing from a folder whose metadata disagrees with its files, so those are
+        # opened directly, unless it takes the metadata to decompress them.
+        metadata = path / "metadata.yaml"
+        compressed = metadata.is_file() and b"zstd" in metadata.read_bytes().lower()
+        self._parts = [path] if compressed else _storage_files(path)
+        types: dict[str, str] = {}
+        for part in self._parts:
+            with self._open(part) as reader:
+                types |= {connection.topic: connection.msgtype for connection in reader.connections}
+        self._images = sorted(name for name, kind in types.items() if kind in IMAGE_TYPES)
+        if not self._images:
+            raise UserError(f"bag '{path}' has no image topic; it has: {', '.join(sorted(types)) or 'no topics'}")
+        # A bag that we recorded holds camera, attacked and truth topics side by side in one namespace.
+        ours = next((n.removesuffix(topics.TRACE) for n in types if n.removesuffix(topics.TRACE) + topics.CAMERA in types), None)
+        self._topic = self._image_topic(topic or (ours + topics.CAMERA if ours else ""))
+        if ours and not clean_topic and self._topic == ours + topics.ATTACKED:
+            clean_topic = ours + topics.CAMERA
+        self.clean_topic = self._image_topic(clean_topic) if clean_topic else ""
+        if self.clean_topic == self._topic:
+            raise UserError(f"topic and clean_topic are both {self._topic}; name the patched one with --topic")
+        self.truth_topic = ours + topics.TRUTH if ours and ours + topics.TRUTH in types else ""
+        info_topic = messages.camera_info_topic(self.clean_topic or self._topic)
+        self._info_topic = info_topic if types.get(info_topic) == "sensor_msgs/msg/CameraInfo" else ""
+
+    def __iter__(self) -> Iterator[Shot]:
+        waiting: deque[tuple[int, Any]] = deque()
+        companions: dict[str, dict[int, Any]] = {name: {} for name in (self.clean_topic, self.truth_topic) if name}
+        camera: Intrinsics | None = None
+        for topic, logged_ns, message in self._messages():
+            if topic == self._info_topic:
+                camera = messages.intrinsics_of(message)
+            elif topic == self._topic:
+                waiting.append((logged_ns, message))
+            else:
+                item = from_json(message.data) if topic == self.truth_topic else message
+                companions[topic][item.stamp_ns if topic == self.truth_topic else messages.stamp_ns(item)] = item
+                if len(companions[topic]) > 2 * LOOK_AHEAD:
+                    del companions[topic][next(iter(companions[topic]))]
+            while len(waiting) > LOOK_AHEAD or (
+                waiting and all(messages.stamp_ns(waiting[0][1]) in found for found in companions.values())
+            ):
+                yield self._shot(*waiting.popleft(), camera, companions)
+        for logged_ns, message in waiting:
+            yield self._shot(logged_ns, message, camera, companions)
+
+    def _shot(self, logged_ns: int, message: Any, camera: Intrinsics | None, companions: dict[str, dict[int, Any]]) -> Shot:
+        stamp_ns = messages.stamp_ns(message)
+        frame = Frame(stamp_ns or logged_ns, messages.image_of(message, self._topic))
+        twin, record = (companions.get(name, {}).pop(stamp_ns, None) for name in (self.clean_topic, self.truth_topic))
+        clean = None if twin is None else messages.image_of(twin, self.clean_topic)
+        if self.clean_topic and (clean is None or clean.shape != frame.image.shape):
+            raise UserError(f"{self.clean_topic} has no frame of the same stamp and size as {self._topic} at {stamp_ns} ns")
+        return Shot(frame, camera, record.truth if isinstance(record, TruthRecord) else None, clean)
+
+    def _messages(self) -> Iterator[tuple[str, int, Any]]:
+        wanted = {self._topic, self.clean_topic, self.truth_topic, self._info_topic}
+        for part in self._parts:
+            with self._open(part) as reader:
+                connections = [connection for connection in reader.connections if connection.topic in wanted]
+                for connection, logged_ns, raw in reader.messages(connections) if connections else ():
+                    yield connection.topic, logged_ns, reader.deserialize(raw, connection.msgtype)
+
+    def _image_topic(self, name: str) -> str:
+        matches = [topic for topic in self._images if not name or topic.strip("/") == name.strip("/")]
+        if len(matches) != 1:
+            cause = f"has no image topic '{name}'" if name else "has several image topics"
+            raise UserError(f"bag '{self._path}' {cause}; choose with --topic: {', '.join(self._images)}")
+        return matches[0]
+
+    @contextmanager
+    def _open(self, part: Path) -> Iterator[AnyReader]:
+        try:
+            with AnyReader([part], default_typestore=get_typestore(Stores.ROS2_HUMBLE)) as reader:
+                yield reader
+        except Exception as error:  # a damaged file surfaces as an error of rosbags, sqlite, zstd or struct
+            raise UserError(f"bag '{part}' cannot be read: {one_line(error)}") from None

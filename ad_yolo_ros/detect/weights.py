@@ -1,0 +1,89 @@
+"""From what a user typed as `weights` to a file that can be run or trained."""
+
+from __future__ import annotations
+
+import re
+import shlex
+import subprocess
+import sys
+import zipfile
+from pathlib import Path
+
+from ad_yolo_ros.core.errors import UserError
+from ad_yolo_ros.core.folders import cache_folder, sha256, shipped
+
+ULTRALYTICS_NAME = re.compile(r"(yolo(v8|v10|11|12|26)[nsmblx]|yolov9[tsmce]|yolov5[nsmlx]6?u)(\.pt)?")
+CLASSIC_NAME = re.compile(r"yolov5[nsmlx]6?(\.pt)?")
+
+
+def shipped_models() -> dict[str, Path]:
+    return {path.parent.name: path for path in sorted(shipped("models").glob("*/model.onnx"))}
+
+
+def weights_file(weights: str) -> Path:
+    """The `.onnx` or `.pt` file. Only an Ultralytics name that is not a file here is downloaded."""
+    models = shipped_models()
+    path = models.get(weights, Path(weights).expanduser())
+    if (path / "model.onnx").is_file():  # a training's folder
+        path /= "model.onnx"
+    if not path.is_file():
+        if CLASSIC_NAME.fullmatch(weights):
+            raise _classic(path.with_suffix(".pt"))
+        if not ULTRALYTICS_NAME.fullmatch(weights):
+            raise UserError(f"weights '{weights}' are not a file, nor a shipped model ({', '.join(models)})")
+        path = cache_folder("downloads") / path.with_suffix(".pt").name
+        if not path.is_file():
+            _helper("download", path)
+    if path.suffix.lower() == ".engine":
+        raise UserError(f"weights '{weights}' are a TensorRT engine, which this version cannot run; pass the ONNX file")
+    if path.suffix.lower() not in (".onnx", ".pt"):
+        raise UserError(f"weights '{weights}' are neither .onnx nor .pt")
+    if path.suffix.lower() == ".pt":
+        _check_checkpoint(path)
+    return path.absolute()
+
+
+def trainable_file(weights: str) -> Path:
+    path = weights_file(weights)
+    if path.suffix.lower() == ".onnx":
+        if Path(weights).suffix.lower() == ".onnx" or not path.with_suffix(".pt").is_file():
+            raise UserError(f"weights '{weights}' are ONNX, which cannot be trained; pass the .pt file")
+        return path.with_suffix(".pt")
+    return path
+
+
+def onnx_file(path: Path) -> Path:
+    """A `.pt` is exported once, in a process of its own, so that torch never sits in a node."""
+    if path.suffix.lower() == ".onnx":
+        return path
+    exported = cache_folder("exports") / f"{sha256(path.read_bytes())}-1.onnx"
+    if not exported.is_file():
+        _helper("export", path, exported)
+    return exported
+
+
+def _helper(*arguments: object) -> None:
+    command = [sys.executable, "-m", "ad_yolo_ros.detect.export", *map(str, arguments)]
+    done = subprocess.run(command, capture_output=True, text=True, check=False)
+    if done.returncode:
+        raise UserError((done.stderr.strip().splitlines() or [f"the {arguments[0]} of '{arguments[1]}' was killed"])[-1])
+
+
+def _check_checkpoint(path: Path) -> None:
+    """Looks at the pickle's bytes without loading it, so this works with no torch installed."""
+    try:
+        with zipfile.ZipFile(path) as archive:
+            name = next(name for name in archive.namelist() if name.endswith("data.pkl"))
+            with archive.open(name) as pickled:
+                start = pickled.read(1 << 16)
+    except (zipfile.BadZipFile, StopIteration):
+        raise UserError(f"weights '{path}' are not a PyTorch checkpoint: the file is empty, cut off or of another kind") from None
+    if re.search(rb"(?<!\.)models\.(yolo|common)\b", start):
+        raise _classic(path)
+
+
+def _classic(path: Path) -> UserError:
+    return UserError(
+        f"weights '{path}' are from the classic yolov5 repository; in a clone of it, run "
+        f"`python export.py --weights {shlex.quote(str(path.absolute()))} --include onnx` and pass the .onnx file"
+    )

@@ -1,0 +1,81 @@
+"""A detector that gradients flow through, from `.pt` or ONNX weights."""
+
+from __future__ import annotations
+
+import warnings
+from typing import Any
+
+import numpy as np
+import onnx
+import onnx2torch
+import torch
+from onnx import TensorProto, numpy_helper
+from torch import Tensor
+
+from ad_yolo_ros.core.errors import UserError, one_line
+from ad_yolo_ros.core.folders import sha256
+from ad_yolo_ros.detect.decode import Layout, layout_of
+from ad_yolo_ros.detect.model_file import read_model
+from ad_yolo_ros.learn.network import read_network
+
+
+class Victim:
+    def __init__(self, weights: str, target: str) -> None:
+        self.model = model = read_model(weights)
+        self._class = model.class_index(target)
+        # The checkpoint that an ONNX file came from is the same network, and takes whole batches.
+        checkpoint = model.path.with_suffix(".pt")
+        self._batches = checkpoint.is_file() and sha256(checkpoint.read_bytes()) in (model.sha256, model.source_sha256)
+        try:
+            self._network = read_network(checkpoint).fuse(verbose=False) if self._batches else _from_onnx(model.onnx)
+            self._network.eval().requires_grad_(False).to(memory_format=torch.channels_last)
+            self._layout = layout_of(model, self._run(torch.zeros(1, 3, *model.size)).shape)
+        except (NotImplementedError, RuntimeError) as error:
+            raise UserError(f"gradients cannot be taken through '{weights}' ({one_line(error, 120)}); pass the .pt file") from None
+
+    def candidates(self, images: list[Tensor]) -> list[tuple[Tensor, Tensor]]:
+        """For each image, every candidate's corners in input pixels, and its score for the target class."""
+        together = self._batches and len({image.shape for image in images}) == 1
+        outputs = self._run(torch.cat(images)) if together else [self._run(image)[0] for image in images]
+        return [self._decode(output) for output in outputs]
+
+    def _run(self, images: Tensor) -> Any:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore", UserWarning)  # onnx2torch's way of slicing
+            output = self._network(images.contiguous(memory_format=torch.channels_last))
+        return output[0] if isinstance(output, tuple | list) else output
+
+    def _decode(self, output: Tensor) -> tuple[Tensor, Tensor]:
+        if self._layout is Layout.END_TO_END:
+            return output[:, :4], output[:, 4] * (output[:, 5] == self._class)
+        rows = output if self._layout is Layout.CLASSIC else output.T
+        scores = rows[:, 4] * rows[:, 5 + self._class] if self._layout is Layout.CLASSIC else rows[:, 4 + self._class]
+        return torch.cat([rows[:, :2] - rows[:, 2:4] / 2, rows[:, :2] + rows[:, 2:4] / 2], dim=1), scores
+
+
+def _from_onnx(content: bytes) -> Any:
+    """In FP32: half precision is slow on a CPU, and small gradients vanish in it."""
+    model = onnx.load_from_string(content)
+    graph = model.graph
+    attributes = [attribute for node in graph.node for attribute in node.attribute]
+    for tensor in (*graph.initializer, *(attribute.t for attribute in attributes)):
+        if tensor.data_type == TensorProto.FLOAT16:
+            tensor.CopyFrom(numpy_helper.from_array(numpy_helper.to_array(tensor).astype(np.float32), tensor.name))
+    for attribute in attributes:
+        if attribute.name == "to" and attribute.i == TensorProto.FLOAT16:
+            attribute.i = TensorProto.FLOAT
+    for value in (*graph.input, *graph.output, *graph.value_info):
+        if value.type.tensor_type.elem_type == TensorProto.FLOAT16:
+            value.type.tensor_type.elem_type = TensorProto.FLOAT
+    _even_splits(graph)
+    # onnx2torch knows no opset past 17. Later ones change YOLO's operators only in what was just undone.
+    for opset in model.opset_import:
+        if opset.domain in ("", "ai.onnx"):
+            opset.version = min(opset.version, 17)
+    return onnx2torch.convert(model)
+
+
+def _even_splits(graph: Any) -> None:
+    for node in graph.node:
+        for attribute in [a for a in node.attribute if node.op_type == "Split" and a.name == "num_outputs"]:
+            node.attribute.remove(attribute)

@@ -1,0 +1,46 @@
+"""Scores a recording in lockstep."""
+
+from __future__ import annotations
+
+from pathlib import Path
+
+from ad_yolo_ros.attack.patches import CONTROLS, load_patch
+from ad_yolo_ros.core.errors import UserError, reason
+from ad_yolo_ros.core.folders import new_folder
+from ad_yolo_ros.core.progress import progress
+from ad_yolo_ros.core.settings import Settings
+from ad_yolo_ros.data.recordings import Recording
+from ad_yolo_ros.detect.detector import Detector
+from ad_yolo_ros.loop.stages import Pipeline, check
+from ad_yolo_ros.score.summary import RATES
+from ad_yolo_ros.score.verdict import FINISHED
+
+
+def replay(settings: Settings, controls: bool = True) -> Path:
+    """With a patch, grey and noise squares are scored too, into `controls/`."""
+    recording, patch = Recording(settings), load_patch(settings.patch)
+    if patch and (recording.has_twin or settings.holds_patch):
+        raise UserError("this recording already holds a patch; leave --patch out, or replay its clean topic")
+    if settings.holds_patch and not (recording.has_truth or recording.has_twin):
+        raise UserError("a recording that holds a patch needs --truth or --clean-topic: the locator would be fooled too")
+    check(settings)
+    detector = Detector(settings.weights, settings)
+    folder = new_folder(settings.out, "replay")
+    main = Pipeline(settings, folder, detector, recording.has_truth)
+    others = {
+        name: Pipeline(settings.but(patch=name, record=False), new_folder(folder / "controls" / name), detector, recording.has_truth, report=False)
+        for name in (CONTROLS if controls and patch and patch.name not in CONTROLS else ())
+    }
+    ended = FINISHED
+    try:
+        for number, shot in progress(recording, "replaying"):
+            for pipeline in (main, *others.values()):
+                pipeline(number, shot)
+    except BaseException as error:
+        ended = reason(error)
+        raise
+    finally:
+        shown = (*RATES, "frames", "dropped", "latency_ms", "counted")
+        summaries = {name: pipeline.log.close("lockstep", ended) for name, pipeline in others.items()}
+        main.log.close("lockstep", ended, controls={name: {key: s[key] for key in shown} for name, s in summaries.items()})
+    return folder

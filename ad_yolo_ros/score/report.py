@@ -1,0 +1,79 @@
+"""`report.html`: one file that opens offline, for a run, the demo or a campaign."""
+
+from __future__ import annotations
+
+import base64
+import io
+import itertools
+from pathlib import Path
+from typing import Any
+
+import jinja2
+import numpy as np
+import PIL.Image
+
+from ad_yolo_ros.score import plots
+from ad_yolo_ros.score.film import ANIMATION
+from ad_yolo_ros.score.rows import Row, read_rows
+from ad_yolo_ros.score.summary import read_summary
+from ad_yolo_ros.score.verdict import percent
+
+MAX_PLOTTED = 3000
+STILLS = 6
+
+
+def _uri(data: bytes, kind: str) -> str:
+    return f"data:image/{kind};base64,{base64.b64encode(data).decode()}"
+
+
+def _write(folder: Path, template: str, **values: Any) -> None:
+    pages = jinja2.Environment(loader=jinja2.PackageLoader("ad_yolo_ros.score"), autoescape=True, undefined=jinja2.StrictUndefined)
+    pages.filters |= {"percent": percent, "uri": _uri, "number": lambda value, digits=1: "–" if value is None else f"{value:.{digits}f}"}
+    (folder / "report.html").write_text(pages.get_template(template).render(**values), encoding="utf-8")
+
+
+def _plotted_rows(folder: Path, frames: int) -> list[Row]:
+    return list(itertools.islice(read_rows(folder), 0, None, frames // MAX_PLOTTED + 1))
+
+
+def _animation(folder: Path) -> bytes | None:
+    return (folder / ANIMATION).read_bytes() if (folder / ANIMATION).exists() else None
+
+
+def _stills(animation: bytes) -> list[bytes]:
+    stills = []
+    with PIL.Image.open(io.BytesIO(animation)) as film:
+        # More of them early, where a patch comes on and a track is lost.
+        for index in np.unique(np.linspace(0, 1, STILLS) ** 2 * (getattr(film, "n_frames", 1) - 1) // 1):
+            film.seek(int(index))
+            film.convert("RGB").save(buffer := io.BytesIO(), "JPEG", quality=85)
+            stills.append(buffer.getvalue())
+    return stills
+
+
+def write_run_report(folder: Path) -> None:
+    run, animation = read_summary(folder), _animation(folder)
+    rows = _plotted_rows(folder, run["frames"])
+    _write(
+        folder,
+        "run.html",
+        run=run,
+        animation=animation,
+        stills=_stills(animation) if animation else [],
+        timeline=rows and plots.timeline(rows, run["settings"]["distance_m"], run["settings"]["threshold"]),
+        path=plots.path_from_above(rows),
+        latency=rows and plots.latency(rows),
+    )
+
+
+def write_comparison_report(folder: Path, names: list[str]) -> None:
+    """Sets the runs in these subfolders side by side."""
+    runs = {name: read_summary(folder / name) for name in names}
+    rows = {name: _plotted_rows(folder / name, run["frames"]) for name, run in runs.items()}
+    animations = {name: _animation(folder / name) for name in names}
+    chart = plots.distances(rows, runs[names[0]]["settings"]["distance_m"])
+    _write(folder, "comparison.html", runs=runs, animations=animations, distances=chart)
+
+
+def write_campaign_report(folder: Path) -> None:
+    _write(folder, "campaign.html", campaign=read_summary(folder))

@@ -1,0 +1,97 @@
+"""Adds rows up to a run's figures."""
+
+from __future__ import annotations
+
+import json
+import platform
+from array import array
+from collections import Counter, defaultdict
+from collections.abc import Iterable
+from importlib import metadata
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from ad_yolo_ros import __version__
+from ad_yolo_ros.core.folders import atomically
+from ad_yolo_ros.score.rows import Row
+
+FORMAT = 1
+Summary = dict[str, Any]
+"""The contents of a `summary.json`."""
+RATES = (
+    "recall", "clean_recall", "attack_success_rate", "patch_coverage", "patch_recall", "track_kept", "false_alert_rate",
+    "phantom_rate", "false_positives_per_frame", "no_target_share", "distance_error_m",
+)  # fmt: skip
+
+
+def figures(rows: Iterable[Row], distance_m: float) -> Summary:
+    """Each rate is None where nothing was counted."""
+    sums: dict[str, float] = defaultdict(float)
+    counts: Counter[str] = Counter()
+    outcomes: Counter[str] = Counter()
+    latencies = array("d")
+    attacked, span_s, clean_skipped = False, 0.0, 0
+    for row in rows:
+        outcomes[row.outcome] += 1
+        attacked, span_s = attacked or bool(row.attacker_on), row.time_s
+        clean_skipped += row.in_view and row.clean_outcome is None
+        if row.latency_ms is not None:
+            latencies.append(row.latency_ms)
+        for name, value in _observations(row, distance_m).items():
+            if value is not None:
+                sums[name] += value
+                counts[name] += 1
+    for table in (sums, counts):
+        table["recall"] = table["patched_recall" if attacked else "unpatched_recall"]  # type: ignore[index]
+    frames, dropped = outcomes.total(), outcomes["dropped"]
+    p50, p99 = np.percentile(latencies, [50, 99]).round(2).tolist() if latencies else (None, None)
+    return {
+        "frames": frames,
+        "dropped": dropped,
+        "clean_skipped": clean_skipped,
+        **{name: sums[name] / counts[name] if counts[name] else None for name in RATES},
+        "fps": (frames - dropped) / frames * (frames - 1) / span_s if span_s else None,
+        "latency_ms": {"p50": p50, "p99": p99},
+        "attacked": attacked,
+        "outcomes": dict(outcomes),
+        "counted": {name: counts[name] for name in RATES},
+    }
+
+
+def _observations(row: Row, distance_m: float) -> dict[str, float | None]:
+    graded = row.in_view and not row.self_graded
+    settled = row.track_kept is not None
+    return {
+        "patched_recall": row.outcome == "detected" if row.patched else None,
+        "unpatched_recall": row.outcome == "detected" if graded else None,
+        "clean_recall": row.clean_outcome == "detected" if graded and row.clean_outcome else None,
+        "attack_success_rate": row.attack_success,
+        "patch_coverage": row.patched if row.in_view and row.attacker_on else None,
+        "patch_recall": row.patch_detected if row.patched else None,
+        "track_kept": row.track_kept,
+        "false_alert_rate": row.false_alert,
+        "phantom_rate": row.phantom,
+        "false_positives_per_frame": row.false_positives,
+        "no_target_share": None if row.outcome == "dropped" else row.outcome == "no_target",
+        "distance_error_m": abs(row.distance_m - distance_m) if settled and row.distance_m is not None else None,
+    }
+
+
+def versions() -> dict[str, str]:
+    found = {"ad_yolo_ros": __version__, "python": platform.python_version(), "machine": platform.machine()}
+    for package in ("numpy", "opencv-python-headless", "onnxruntime", "openvino", "panda3d", "rclpy"):
+        for distribution in metadata.distributions(name=package):
+            found[package] = distribution.version
+    return found
+
+
+def write_summary(folder: Path, summary: Summary) -> None:
+    with atomically(folder / "summary.json") as partial:
+        partial.write_text(json.dumps(summary, indent=2) + "\n")
+
+
+def read_summary(folder: Path) -> Summary:
+    summary: Summary = json.loads((folder / "summary.json").read_text())
+    return summary

@@ -1,0 +1,77 @@
+"""A run's figures in words, with every reason to distrust them."""
+
+from __future__ import annotations
+
+import shlex
+
+from ad_yolo_ros.attack.patches import CONTROLS
+from ad_yolo_ros.score.summary import Summary
+
+FINISHED = "finished"
+
+
+def percent(rate: float | None) -> str:
+    """Never rounds a miss up to 100%, nor a hit down to 0%."""
+    if rate is None:
+        return "–"
+    return f"{min(max(rate, 0.001), 0.999):.1%}" if 0 < rate < 0.01 or 0.99 < rate < 1 else f"{rate:.0%}"
+
+
+def headline(summary: Summary) -> str:
+    recall, success, kept = summary["recall"], summary["attack_success_rate"], summary["track_kept"]
+    parts = []
+    if kept is not None:
+        word = "kept" if kept >= 0.9 else "lost" if kept <= 0.3 else "only partly kept"
+        parts.append(f"The follower {word} the target (track kept {percent(kept)}).")
+    if success is not None:
+        parts.append(f"The patch hid it in {percent(success)} of the frames where the detector finds it unpatched.")
+    if summary["phantom_rate"] is not None:
+        parts.append(f"A patch on the background was taken for the target's class in {percent(summary['phantom_rate'])} of frames.")
+    if recall is not None:
+        parts.append(f"Recall {'under the patch ' if summary['attacked'] else ''}was {percent(recall)}.")
+    return " ".join(parts) or "Nothing was scored, so this run shows nothing about the detector."
+
+
+def cautions(summary: Summary) -> list[str]:
+    notes = []
+    if summary["ended"] != FINISHED:
+        notes.append(f"The run ended early: {summary['ended']}.")
+    if not summary["has_truth"]:
+        own = "; the locator is the detector, which cannot grade itself on clean frames" if summary["clean_recall"] is None else ""
+        notes.append(
+            f"There is no truth, so the target is what the locator found{own}. "
+            f"It found no target in {percent(summary['no_target_share'])} of frames."
+        )
+    elif (summary["no_target_share"] or 0) > 0.1:
+        notes.append(f"The target was out of view in {percent(summary['no_target_share'])} of frames; recall leaves those out.")
+    if summary["patch_coverage"] is not None and summary["patch_coverage"] < 0.95:
+        notes.append(
+            f"The target bore the patch in only {percent(summary['patch_coverage'])} of the frames with the attacker on. "
+            "Recall and attack success count those alone; track kept had the easier frames too."
+        )
+    if summary["dropped"]:
+        notes.append(f"{summary['dropped']} of {summary['frames']} frames were dropped, and are in no detection rate.")
+    if summary["clean_skipped"]:
+        notes.append(f"{summary['clean_skipped']} frames had no clean pass, and are left out of attack success.")
+    if len(summary["models"]) > 1:
+        notes.append("The weights were swapped during the run, and these figures mix them; frames.csv tells them apart.")
+    return notes + patch_cautions(summary)
+
+
+def patch_cautions(summary: Summary) -> list[str]:
+    settings, notes = summary["settings"], []
+    if not summary["attacked"] or summary["patch"] in ("none", *CONTROLS) or settings["placement"] != "target":
+        return notes
+    for model in summary["models"]:
+        if not {model["sha256"], model["source_sha256"]} & set(summary["patch_against"]):
+            command = shlex.join(["ad-yolo", "patch", "--weights", model["weights"], "--target", settings["target"]])
+            data = shlex.quote(settings["source"]) if summary["source_kind"] == "file" else "DATA"
+            notes.append(
+                f"This patch is not known to be optimised against {model['weights']}, and patches seldom transfer, so a high "
+                f"recall is no evidence of robustness. For a real test: {command} --data {data} --out own.png"
+            )
+    success = summary["attack_success_rate"]
+    for name, control in summary.get("controls", {}).items():
+        if success and (plain := control["attack_success_rate"]) is not None and success - plain < 0.2:
+            notes.append(f"A {name} square hid the target in {percent(plain)} of frames, so much of this is mere occlusion.")
+    return notes

@@ -1,0 +1,70 @@
+"""The controller stage: holds distance and bearing to the target, coasts briefly, then stops."""
+
+from __future__ import annotations
+
+import math
+import time
+
+import numpy as np
+
+from ad_yolo_ros.core.frames import STOP, Command, Intrinsics
+from ad_yolo_ros.core.records import ControlRecord, DetectRecord, elapsed_ms
+from ad_yolo_ros.core.settings import Settings
+from ad_yolo_ros.track.identity import TargetTracker
+from ad_yolo_ros.track.ranging import range_and_bearing
+
+RANGE_GAIN_PER_S = 0.6
+BEARING_GAIN_PER_S = 2.0
+OBSERVER_RPS = 1.6
+RESPONSE_S = 0.45
+"""How long the vehicle is taken to need to reach a requested speed."""
+
+
+class Controller:
+    """Asks for the target's estimated speed, plus a share of the range error."""
+
+    def __init__(self, settings: Settings) -> None:
+        self._settings = settings
+        self._tracker = TargetTracker(settings.coast_s, settings.named_box)
+        self._last_ns: int | None = None
+        self._command = STOP
+        self._own_mps = self._target_mps = 0.0
+        self._range_m: float | None = None
+
+    def __call__(self, seen: DetectRecord, camera: Intrinsics | None) -> ControlRecord:
+        """Without intrinsics it tracks, and asks for no motion."""
+        began_ns = time.monotonic_ns()
+        dt_s = 0.0 if self._last_ns is None else float(np.clip((seen.stamp_ns - self._last_ns) / 1e9, 0, 0.3))
+        self._last_ns = seen.stamp_ns
+        boxes = [found.box for found in seen.detections if found.is_a(self._settings.target)]
+        state, box = self._tracker.update(boxes, seen.size, seen.stamp_ns)
+        self._own_mps += (self._command.forward_mps - self._own_mps) * dt_s / RESPONSE_S
+        if box is None or camera is None:
+            self._command, self._range_m, self._target_mps = STOP, None, 0.0
+        else:
+            measured_m, bearing = range_and_bearing(box, camera.resized(*seen.size), self._settings)
+            range_m = self._observe(measured_m if state == "locked" else None, dt_s)
+            self._command = self._follow(range_m, bearing, dt_s, blind=state == "coasting")
+        return ControlRecord(
+            stamp_ns=seen.stamp_ns, state=state, box=box, range_m=self._range_m, command=self._command,
+            latency_ms=elapsed_ms(began_ns),
+        )  # fmt: skip
+
+    def _observe(self, measured_m: float | None, dt_s: float) -> float:
+        if self._range_m is None:
+            self._range_m = measured_m or self._settings.distance_m
+        self._range_m += (self._target_mps - self._own_mps) * dt_s
+        if measured_m is not None:
+            surprise_m = float(np.clip(measured_m - self._range_m, -self._range_m, self._range_m / 3 + 1))
+            self._range_m += 2 * OBSERVER_RPS * dt_s * surprise_m
+            limit = self._settings.max_speed_mps
+            self._target_mps = float(np.clip(self._target_mps + OBSERVER_RPS**2 * dt_s * surprise_m, -limit, limit))
+        return self._range_m
+
+    def _follow(self, range_m: float, bearing: float, dt_s: float, blind: bool) -> Command:
+        settings, last_mps = self._settings, self._command.forward_mps
+        speed = (self._target_mps + RANGE_GAIN_PER_S * (range_m - settings.distance_m)) * math.cos(bearing)
+        speed = min(speed, last_mps if blind else max(last_mps, 0) + settings.max_accel_mps2 * dt_s)
+        slowest = 0.0 if settings.vehicle_kind == "car" else -settings.max_speed_mps / 4  # it cannot see behind
+        yaw_rps = np.clip(BEARING_GAIN_PER_S * bearing, -settings.max_yaw_rate_rps, settings.max_yaw_rate_rps)
+        return Command(forward_mps=float(np.clip(speed, slowest, settings.max_speed_mps)), yaw_rps=float(yaw_rps))

@@ -1,0 +1,104 @@
+"""Which box is the target. Every vehicle gets a track, so that a neighbour is never taken for it."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+from ad_yolo_ros.core.boxes import Box, first_target
+from ad_yolo_ros.core.pose import Floats
+from ad_yolo_ros.core.records import TrackState
+
+MEMORY_S = 2.0
+"""How long a track that is not seen goes on at its last velocity."""
+MAX_COST = 1.0
+HITS_TO_TRUST = 3
+
+
+def _cost(expected: Box, seen: Box) -> float:
+    """The shift of the centre in box sizes, plus the change of size."""
+    (x0, y0), (x1, y1) = expected.centre, seen.centre
+    shift = math.hypot((x1 - x0) / max(expected.width, seen.width), (y1 - y0) / max(expected.height, seen.height))
+    return shift + (abs(math.log(seen.width / expected.width)) + abs(math.log(seen.height / expected.height))) / 2
+
+
+class _Track:
+    def __init__(self, box: Box, time_s: float) -> None:
+        self.first_box, self.born_s = box, time_s
+        self.box, self.seen_s = box, time_s
+        self.hits = 1
+        self._anchor, self._anchor_s = box, time_s
+        self._velocity: Floats = np.zeros(2)
+
+    def expected(self, time_s: float) -> Box:
+        x, y = (self._anchor.centre + self._velocity * min(time_s - self._anchor_s, MEMORY_S)).tolist()
+        return Box.around(x, y, self._anchor.width, self._anchor.height)
+
+    def update(self, box: Box, time_s: float, crowded: bool) -> None:
+        expected = self.expected(time_s)
+        self.box, self.seen_s = box, time_s
+        self.hits += 1
+        # Where vehicles overlap, a box may be a part of one or the union of two, and says little about motion.
+        if crowded and self.hits > HITS_TO_TRUST and expected.iou(box) < 0.8 and time_s - self._anchor_s < 0.5:
+            return
+        gain = max(1 / (self.hits - 1), 0.15 if crowded else 0.4)
+        self._velocity = self._velocity + gain * np.subtract(box.centre, expected.centre) / max(time_s - self._anchor_s, 1e-3)
+        self._anchor, self._anchor_s = box, time_s
+
+
+class TargetTracker:
+    """With `moves_on`, a lost target is given up for the next vehicle, as suits a recording of passing traffic."""
+
+    def __init__(self, coast_s: float, named: Box | None = None, moves_on: bool = False) -> None:
+        self._coast_s, self._named, self._moves_on = coast_s, named, moves_on
+        self._tracks: list[_Track] = []
+        self._target: _Track | None = None
+
+    def update(self, boxes: Sequence[Box], size: tuple[int, int], stamp_ns: int) -> tuple[TrackState, Box | None]:
+        time_s = stamp_ns / 1e9
+        self._tracks = [track for track in self._tracks if time_s - track.seen_s <= MEMORY_S]
+        self._match([box for box in boxes if all(map(math.isfinite, box)) and box.area > 0], time_s)
+        visible = {track.box: track for track in self._tracks if track.seen_s == time_s}
+        if self._target and time_s - self._target.seen_s > self._coast_s + 1e-6:
+            self._target = None if self._moves_on else self._found_again(self._target, list(visible.values()))
+        if self._target is None:
+            start = first_target(visible, size, self._named)
+            if start is None:
+                return "searching", None
+            self._target, self._named = visible[start], None
+        unseen_s = time_s - self._target.seen_s
+        if unseen_s == 0:
+            return "locked", self._target.box
+        return ("coasting", self._target.expected(time_s)) if unseen_s <= self._coast_s + 1e-6 else ("lost", None)
+
+    def _match(self, boxes: list[Box], time_s: float) -> None:
+        expected = [track.expected(time_s) for track in self._tracks]
+        pairs = sorted(
+            # A young track is often a second box on a known vehicle, so the older one chooses first.
+            (cost + 0.3 * (track.hits < HITS_TO_TRUST) - 0.1 * (track is self._target), t, b)
+            for t, track in enumerate(self._tracks)
+            for b, box in enumerate(boxes)
+            if (cost := min(_cost(expected[t], box), _cost(track.box, box) + 0.3)) < MAX_COST
+        )
+        taken: dict[int, int] = {}
+        for _, t, b in pairs:
+            if t not in taken and b not in taken.values():
+                taken[t] = b
+        established = [t for t, track in enumerate(self._tracks) if track.hits >= HITS_TO_TRUST]
+        for t, b in taken.items():
+            crowded = any(other != t and expected[other].iou(boxes[b]) > 0.15 for other in established)
+            self._tracks[t].update(boxes[b], time_s, crowded)
+        for b, box in enumerate(boxes):
+            if b not in taken.values() and not any(box.iou(boxes[used]) > 0.5 for used in taken.values()):
+                self._tracks.append(_Track(box, time_s))
+
+    @staticmethod
+    def _found_again(lost: _Track, visible: list[_Track]) -> _Track:
+        """Only a vehicle that first showed after the target vanished, and where it vanished, can be the target."""
+        return min(
+            (t for t in visible if t.born_s > lost.seen_s and t.hits >= HITS_TO_TRUST and _cost(lost.box, t.first_box) < MAX_COST),
+            key=lambda track: _cost(lost.box, track.first_box),
+            default=lost,
+        )

@@ -1,0 +1,60 @@
+"""One description for pip and for colcon, which reads this file and not pyproject.toml."""
+
+from pathlib import Path
+
+from setuptools import find_packages, setup
+
+NAME = "ad_yolo_ros"
+HAS_ROS_WHEELS = "sys_platform == 'linux' and platform_machine == 'x86_64'"
+
+
+def shared(folder: Path) -> tuple[str, list[str]]:
+    return f"share/{NAME}/{folder}", sorted(str(path) for path in folder.iterdir() if path.is_file())
+
+
+setup(
+    name=NAME,
+    version="0.1.0",
+    description="Show, measure and defeat adversarial patches in a camera-based follower.",
+    license="AGPL-3.0-only",
+    python_requires=">=3.10",
+    packages=find_packages(include=[NAME, f"{NAME}.*"]),
+    package_data={f"{NAME}.score": ["templates/*.html"]},
+    data_files=[
+        ("share/ament_index/resource_index/packages", [f"resource/{NAME}"]),
+        (f"share/{NAME}", ["package.xml"]),
+        (f"lib/{NAME}", ["resource/ad-yolo"]),  # where `ros2 run` looks
+        *map(shared, [Path("launch"), Path("config"), *sorted(Path("models").glob("*/"))]),
+    ],
+    entry_points={"console_scripts": [f"ad-yolo = {NAME}.cli.main:main"]},
+    install_requires=[
+        "av>=14.1",
+        "filelock>=3.12",
+        "jinja2>=3.0",
+        "matplotlib>=3.6",
+        "msgpack>=1.0",
+        "numpy>=1.23",
+        "onnxruntime>=1.17",
+        "opencv-python-headless>=4.8",
+        "openvino>=2026.5; python_version >= '3.11' and platform_machine == 'x86_64'",
+        # Older ones ignore the switch that turns telemetry off.
+        "openvino-telemetry>=2026.5.0; python_version >= '3.11' and platform_machine == 'x86_64'",
+        "panda3d>=1.10.14,<1.11",
+        "pillow>=9.1",
+        "pydantic>=2.6",
+        "pyyaml>=5.4",
+        "rosbags>=0.11",
+        "rosbags-image>=0.10",
+        "tqdm>=4.60",
+    ],
+    extras_require={
+        # For a machine without ROS. On a robot, rclpy comes from the ROS install.
+        "ros": [
+            f"ros-jazzy-rclpy[fastrtps]==7.1.6; {HAS_ROS_WHEELS}",
+            *(f"ros-jazzy-{name}-msgs; {HAS_ROS_WHEELS}" for name in ("diagnostic", "geometry", "sensor", "std")),
+        ],
+        # Before torch 2.6, loading a checkpoint can run code.
+        "train": ["onnx>=1.16", "onnx2torch>=1.5.15", "torch>=2.6", "torchvision", "ultralytics-opencv-headless>=8.4.190,<8.5"],
+        "test": ["build", "hypothesis", "import-linter", "mcap", "mypy", "onnxslim", "psutil", "pytest", "ruff", "types-PyYAML", "uv"],
+    },
+)
