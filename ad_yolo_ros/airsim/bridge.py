@@ -29,6 +29,7 @@ class Bridge:
         self._truth = TruthReader(settings)
         self._stamper = Stamper(settings.period_ns)
         self._pilot: Pilot | None = None
+        self._took_over = False
         self.airsim = AirSim(address, settings.vehicle_name, settings.camera_name)
 
     def __enter__(self) -> Bridge:
@@ -36,14 +37,22 @@ class Bridge:
 
     def __exit__(self, *_: object) -> None:
         with contextlib.suppress(SimulatorLost, CallRefused):
-            if self._pilot:
-                self._pilot.halt()
-            self.airsim.pause(False)
+            if pilot := self._pilot:
+                self._pilot = None
+                pilot.halt()
+            if self._took_over:
+                self.airsim.pause(False)
         self.airsim.rpc.close()
+
+    def check(self) -> None:
+        """Finds what is wrong with the names and the route, and changes nothing."""
+        self.target_pose()
+        self._read_route()
+        self.airsim.fov_deg()
 
     def set_scene(self, settings: Settings) -> None:
         """Resets the simulator for a round, labels its objects and mounts the camera."""
-        self._settings, self._pilot = settings, None
+        self._settings, self._pilot, self._took_over = settings, None, True
         airsim = self.airsim
         airsim.pause(False)
         if airsim.is_builtin:

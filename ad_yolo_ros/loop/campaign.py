@@ -35,7 +35,7 @@ def campaign(combinations: list[Settings], rounds: int) -> Path:
         check(settings)
     if first.source_kind == "airsim":
         with Bridge(first.address, first) as bridge:
-            bridge.set_scene(first)
+            bridge.check()
     folder = resumable_folder(first.out, "campaign", json.dumps([[_fingerprint(each) for each in combinations], rounds]))
     seeds = list(range(first.seed, first.seed + rounds))
     jobs = [

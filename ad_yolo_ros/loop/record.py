@@ -32,6 +32,7 @@ def record(scenarios: list[Settings], rounds: int, frames: int) -> Path:
     job = json.dumps([[settings.model_dump() for settings in scenarios], rounds, frames])
     names = list(dict.fromkeys([first.target, *first.label_patterns]))
     with simulator_address(first) as address, Bridge(address, first) as bridge:
+        bridge.check()
         out = resumable_folder(first.out, "data", job)
         for index in progress(range(rounds), "recording"):
             settings = scenarios[index % len(scenarios)].but(seed=first.seed + index)

@@ -23,6 +23,6 @@ class Facts:
 
     @property
     def complete(self) -> bool:
-        if not (self.source and self.attack and self.detect and self.control) or self.clean is None:
+        if not (self.source and self.attack and self.detect and self.control) or self.clean is None or self.shown is None:
             return False
-        return (self.truth is not None or not self.source.has_truth) and (self.shown is not None or not self.attack.altered)
+        return self.truth is not None or not self.source.has_truth

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import deque
 from collections.abc import Iterator
 
 from ad_yolo_ros.core.records import AttackRecord, ControlRecord, DetectRecord, Record, SourceRecord, TruthRecord
@@ -12,20 +13,22 @@ PATIENCE_S = 2.0
 
 class Joiner:
     def __init__(self) -> None:
-        self._open: dict[int, tuple[float, Facts]] = {}
+        self._open: dict[int, Facts] = {}
+        self._announced: deque[tuple[int, float]] = deque()
         self._closed_ns = -1
         self.last_frame = 0
         """The number of the last frame that was handed on."""
 
-    def facts(self, stamp_ns: int, now_s: float) -> Facts:
+    def facts(self, stamp_ns: int) -> Facts:
         """Where to note something about this frame. What comes too late goes nowhere."""
-        return self._open.setdefault(stamp_ns, (now_s, Facts()))[1] if stamp_ns > self._closed_ns else Facts()
+        return self._open.setdefault(stamp_ns, Facts()) if stamp_ns > self._closed_ns else Facts()
 
     def add(self, record: Record, now_s: float) -> None:
-        facts = self.facts(record.stamp_ns, now_s)
+        facts = self.facts(record.stamp_ns)
         match record:
             case SourceRecord():
                 facts.source = record
+                self._announced.append((record.stamp_ns, now_s))
             case TruthRecord():
                 facts.truth = record.truth
             case AttackRecord():
@@ -36,13 +39,14 @@ class Joiner:
                 facts.control = record
 
     def ready(self, now_s: float) -> Iterator[Facts]:
-        """Frames in order, each once it is complete or has waited too long."""
-        for stamp_ns in sorted(self._open):
-            since_s, facts = self._open[stamp_ns]
+        """Every frame that the source announced, in order, once it is complete or has waited too long."""
+        while self._announced:
+            stamp_ns, since_s = self._announced[0]
+            facts = self.facts(stamp_ns)
             if not facts.complete and now_s - since_s < PATIENCE_S:
                 return
-            del self._open[stamp_ns]
-            self._closed_ns = stamp_ns
+            self._announced.popleft()
             if facts.source:
-                self.last_frame = facts.source.frame
+                self._closed_ns, self.last_frame = stamp_ns, facts.source.frame
+                self._open = {stamp: each for stamp, each in self._open.items() if stamp > stamp_ns}
                 yield facts

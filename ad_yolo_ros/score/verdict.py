@@ -6,6 +6,7 @@ import shlex
 
 from ad_yolo_ros.attack.patches import CONTROLS
 from ad_yolo_ros.score.summary import Summary
+from ad_yolo_ros.track.gate import TIMEOUT_S
 
 FINISHED = "finished"
 
@@ -51,6 +52,11 @@ def cautions(summary: Summary) -> list[str]:
         )
     if summary["dropped"]:
         notes.append(f"{summary['dropped']} of {summary['frames']} frames were dropped, and are in no detection rate.")
+    if summary["settings"]["drive"] and (summary["latency_ms"]["p99"] or 0) > TIMEOUT_S * 1000:
+        if summary["driver"] == "live":
+            notes.append(f"Some commands took over {TIMEOUT_S} s, and the gate refused them: this machine is too slow for these weights.")
+        else:
+            notes.append(f"Some commands took over {TIMEOUT_S} s. Lockstep waited for them; live, the gate would have refused them.")
     if summary["clean_skipped"]:
         notes.append(f"{summary['clean_skipped']} frames had no clean pass, and are left out of attack success.")
     if len(summary["models"]) > 1:

@@ -1,0 +1,155 @@
+"""The one description of a live run. `ros2 launch` and `ad-yolo run` both start what it lists."""
+
+from __future__ import annotations
+
+import importlib.util
+import itertools
+import os
+import signal
+import subprocess
+import sys
+from dataclasses import dataclass
+from pathlib import Path
+
+import filelock
+import yaml
+
+from ad_yolo_ros.airsim.bridge import Bridge
+from ad_yolo_ros.attack.patches import load_patch
+from ad_yolo_ros.core import topics
+from ad_yolo_ros.core.errors import UserError
+from ad_yolo_ros.core.folders import cache_folder, new_folder, shipped
+from ad_yolo_ros.core.settings import Settings
+from ad_yolo_ros.data.recordings import Recording
+from ad_yolo_ros.detect.detector import cores
+from ad_yolo_ros.loop.ending import note_ending
+from ad_yolo_ros.loop.stages import check
+
+SOURCE_NODES = {"builtin": "airsim_bridge", "airsim": "airsim_bridge", "file": "file_player", "topic": "camera_relay"}
+STAGE_NODES = ("patch_attacker", "detector", "tracking_controller", "attack_logger")
+LOGGER = STAGE_NODES[-1]
+
+
+def has_ros() -> bool:
+    return importlib.util.find_spec("rclpy") is not None
+
+
+@dataclass
+class Description:
+    """Holds the run's namespace until it is closed, or its process ends."""
+
+    settings: Settings
+    environment: dict[str, str]
+    _lock: filelock.BaseFileLock
+
+    def __enter__(self) -> Description:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._lock.release()
+
+    @property
+    def folder(self) -> Path:
+        return Path(self.settings.out)
+
+    @property
+    def gate(self) -> str:
+        """The node that holds the gate."""
+        return SOURCE_NODES[self.settings.source_kind]
+
+    @property
+    def nodes(self) -> dict[str, list[str]]:
+        return {name: self._command(name) for name in (self.gate, *STAGE_NODES)}
+
+    @property
+    def banner(self) -> str:
+        settings = self.settings
+        return f"/{settings.namespace}: weights {settings.weights}, patch {settings.patch}, source {settings.source} -> {self.folder}"
+
+    def node_ended(self, name: str, status: int, asked_to: bool) -> str | None:
+        """Call this when a node's process has gone. Returns why the run has failed, if it has."""
+        # A node that is still importing has no handlers yet, and dies of the signal that asks it to stop.
+        if (status == 0 and name == LOGGER) or (asked_to and status in (0, -signal.SIGINT, -signal.SIGTERM)):
+            return None
+        how = f"was killed by signal {-status}" if status < 0 else f"exited with status {status}"
+        cause = note_ending(self.folder, f"node {name} {how}")
+        if name == self.gate and self.settings.drive and self.settings.source_kind in ("airsim", "topic"):
+            stop = subprocess.run(self._command("emergency_stop"), env=os.environ | self.environment, start_new_session=True, check=False)
+            if stop.returncode:
+                cause += "; the vehicle could not be told to stop"
+        return cause
+
+    def _command(self, node: str) -> list[str]:
+        remap = ["-r", f"__ns:=/{self.settings.namespace}", "--params-file", str(self.folder / "params.yaml")]
+        return [sys.executable, "-m", f"ad_yolo_ros.nodes.{node}", "--ros-args", *remap, "--disable-external-lib-logs"]
+
+
+def describe(settings: Settings) -> Description:
+    """Checks all that can be checked, claims a namespace and makes the run folder."""
+    if not has_ros():
+        raise UserError("a live run needs rclpy: source your ROS 2 install, or pip install '.[ros]'; replay and campaign do not")
+    _check_source(settings)
+    check(settings)
+    namespace, lock = _claim_namespace(settings)
+    try:
+        if settings.source in [f"/{namespace}/{topic}" for topic in (*topics.IMAGES, settings.cmd_vel_topic)] + [settings.cmd_vel_topic]:
+            raise UserError(f"source {settings.source} is a topic that this run publishes; choose another namespace")
+        folder = new_folder(settings.out)
+    except BaseException:
+        lock.release()
+        raise
+    settings = settings.but(namespace=namespace, out=str(folder), params_file="", threads=settings.threads or max(1, cores() // 3))
+    parameters = {"/**": {"ros__parameters": settings.model_dump()}}
+    (folder / "params.yaml").write_text(yaml.dump(parameters, Dumper=_RosDumper, allow_unicode=True, width=2**20), encoding="utf-8")
+    return Description(settings, _environment(settings), lock)
+
+
+class _RosDumper(yaml.SafeDumper):
+    """ROS reads text such as `n` or `1e3` as another type unless it is in quotes."""
+
+
+_RosDumper.add_representer(str, lambda dumper, text: dumper.represent_scalar("tag:yaml.org,2002:str", text, style='"'))
+
+
+def _check_source(settings: Settings) -> None:
+    kind = settings.source_kind
+    if kind == "file":
+        if settings.drive:
+            raise UserError("a file never drives; leave drive:=true out")
+        if Recording(settings).has_twin or settings.holds_patch:
+            raise UserError("a recording that already holds a patch is scored by ad-yolo replay, not live")
+    elif settings.truth:
+        raise UserError("truth:= belongs to a recording; a simulator brings its own, and a topic has none")
+    if kind == "topic" and settings.drive and load_patch(settings.patch) and not settings.drive_under_attack:
+        raise UserError("this would drive a real vehicle with a patch on its frames; if you mean to, add drive_under_attack:=true")
+    if kind == "airsim":
+        with Bridge(settings.address, settings) as bridge:
+            bridge.check()
+
+
+def _claim_namespace(settings: Settings) -> tuple[str, filelock.BaseFileLock]:
+    wanted, domain = settings.namespace.strip("/"), os.environ.get("ROS_DOMAIN_ID") or "0"
+    for count in itertools.count(1):
+        name = wanted if count == 1 else f"{wanted}_{count}"
+        lock = filelock.FileLock(cache_folder("namespaces") / f"{domain}-{name.replace('/', '.')}", timeout=0, thread_local=False)
+        try:
+            lock.acquire()
+            break
+        except filelock.Timeout:
+            if wanted != Settings.model_fields["namespace"].default:
+                raise UserError(f"another run is using namespace '{wanted}'; choose another") from None
+    return name, lock
+
+
+def _environment(settings: Settings) -> dict[str, str]:
+    """Only a topic as source asks for the network. Otherwise discovery stays on this machine, unless the user has set it."""
+    environment = {"OPENBLAS_NUM_THREADS": "1", "PYTHONUNBUFFERED": "1"}
+    if not {"FASTRTPS_DEFAULT_PROFILES_FILE", "FASTDDS_DEFAULT_PROFILES_FILE", "ROS_DISCOVERY_SERVER"} & os.environ.keys():
+        environment["FASTRTPS_DEFAULT_PROFILES_FILE"] = str(shipped("config") / "fastdds.xml")
+    if settings.source_kind != "topic" and not {"ROS_AUTOMATIC_DISCOVERY_RANGE", "ROS_LOCALHOST_ONLY"} & os.environ.keys():
+        environment |= loopback_discovery()
+    return environment
+
+
+def loopback_discovery() -> dict[str, str]:
+    return {"ROS_LOCALHOST_ONLY": "1"} if os.environ.get("ROS_DISTRO") == "humble" else {"ROS_AUTOMATIC_DISCOVERY_RANGE": "LOCALHOST"}

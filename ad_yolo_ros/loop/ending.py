@@ -1,0 +1,19 @@
+"""Why a live run ended early. Any of its processes may know first, so the reason lives in the run folder."""
+
+from __future__ import annotations
+
+import contextlib
+from pathlib import Path
+
+_FILE = "ended.txt"
+
+
+def note_ending(folder: Path, cause: str) -> str:
+    """The first cause stands, and is returned."""
+    with contextlib.suppress(OSError), (folder / _FILE).open("x", encoding="utf-8") as file:
+        file.write(cause)
+    return ending(folder) or cause
+
+
+def ending(folder: Path) -> str | None:
+    return (folder / _FILE).read_text(encoding="utf-8") if (folder / _FILE).exists() else None

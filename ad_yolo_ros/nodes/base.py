@@ -1,0 +1,138 @@
+"""What every node shares: settings as parameters, readiness, diagnostics and a clean way to end."""
+
+from __future__ import annotations
+
+import os
+import signal
+import sys
+import threading
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import cv2
+import rclpy
+from diagnostic_msgs.msg import DiagnosticArray, DiagnosticStatus, KeyValue
+from rcl_interfaces.msg import ParameterDescriptor
+from rclpy.executors import MultiThreadedExecutor, SingleThreadedExecutor
+from rclpy.node import Node
+from rclpy.qos import DurabilityPolicy, QoSProfile
+from rclpy.signals import SignalHandlerOptions
+from std_msgs.msg import String
+
+from ad_yolo_ros.core import topics
+from ad_yolo_ros.core.errors import UserError, reason
+from ad_yolo_ros.core.records import Record, to_json
+from ad_yolo_ros.core.settings import Settings, parse
+from ad_yolo_ros.loop.ending import note_ending
+
+# All are reliable: with default DDS settings, best effort loses most camera-sized messages.
+NEWEST = QoSProfile(depth=1)
+RECENT = QoSProfile(depth=30)
+EVERY = QoSProfile(depth=2000)
+LATCHED = QoSProfile(depth=10, durability=DurabilityPolicy.TRANSIENT_LOCAL)
+
+stopping = threading.Event()
+
+
+class StageNode(Node):
+    executor_threads = 1
+
+    def __init__(self, name: str, settable: tuple[str, ...] = ()) -> None:
+        super().__init__(name)
+        given = {}
+        for key, field in Settings.model_fields.items():
+            descriptor = ParameterDescriptor(description=field.description, read_only=key not in settable, dynamic_typing=True)
+            given[key] = self.declare_parameter(key, None, descriptor).value
+        self.settings = parse(given)
+        self._trace = self.create_publisher(String, topics.TRACE, EVERY)
+        self._diagnostics = self.create_publisher(DiagnosticArray, "/diagnostics", 10)
+        self._frames = self._frames_reported = 0
+        self._latency_ms = 0.0
+        self._fault: Exception | None = None
+        self.create_timer(1.0, self._report)
+
+    def trace(self, record: Record) -> String:
+        self._frames, self._latency_ms = self._frames + 1, record.latency_ms
+        self._trace.publish(message := String(data=to_json(record)))
+        return message
+
+    def say_ready(self, listeners: dict[Any, tuple[str, ...]]) -> None:
+        """Says so once these nodes are connected to these publishers, so that the first frame reaches everyone."""
+        ready = self.create_publisher(String, topics.READY, LATCHED)
+
+        def connected(publisher: Any, names: tuple[str, ...]) -> bool:
+            known = [info.node_name for info in self.get_subscriptions_info_by_topic(publisher.topic_name)]
+            return set(names) <= set(known) and publisher.get_subscription_count() >= len(names)
+
+        def poll() -> None:
+            if all(connected(*pair) for pair in (listeners | {self._trace: ("attack_logger",)}).items()):
+                ready.publish(String(data=self.get_name()))
+                timer.cancel()
+
+        timer = self.create_timer(0.05, poll)
+
+    def in_background(self, work: Callable[[], None]) -> threading.Thread:
+        """A fault in the thread ends the node."""
+
+        def guarded() -> None:
+            try:
+                work()
+            except Exception as error:
+                self._fault = error
+
+        thread = threading.Thread(target=guarded, daemon=True)
+        thread.start()
+        return thread
+
+    def raise_fault(self) -> None:
+        if self._fault:
+            raise self._fault
+
+    def finish(self) -> None:
+        """Called once, however the node ends, while it can still publish."""
+
+    def _report(self) -> None:
+        rate, self._frames_reported = self._frames - self._frames_reported, self._frames
+        values = {"frames": self._frames, "fps": rate, "latency_ms": round(self._latency_ms, 1)}
+        status = DiagnosticStatus(
+            level=DiagnosticStatus.OK if rate else DiagnosticStatus.WARN,
+            name=self.get_fully_qualified_name(),
+            message="running" if rate else "no frames",
+            values=[KeyValue(key=key, value=str(value)) for key, value in values.items()],
+        )
+        array = DiagnosticArray(status=[status])
+        array.header.stamp = self.get_clock().now().to_msg()
+        self._diagnostics.publish(array)
+
+
+def spin(build: Callable[[], StageNode]) -> None:
+    """Runs a node until it is told to stop, fails, or loses its launcher."""
+    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+        signal.signal(number, lambda *_: stopping.set())
+    launcher = os.getppid()
+    cv2.setNumThreads(1)
+    # rclpy's own handlers would shut the context down before a stop could be published.
+    rclpy.init(signal_handler_options=SignalHandlerOptions.NO)
+    node = None
+    try:
+        node = build()
+        executor = MultiThreadedExecutor(node.executor_threads) if node.executor_threads > 1 else SingleThreadedExecutor()
+        executor.add_node(node)
+        try:
+            while not stopping.is_set() and os.getppid() == launcher:
+                executor.spin_once(timeout_sec=0.1)
+                node.raise_fault()
+        finally:
+            stopping.set()
+            node.finish()
+            executor.shutdown()
+    except (UserError, OSError) as error:
+        if node is None or not node.settings.out:
+            sys.exit(reason(error))
+        note_ending(Path(node.settings.out), f"{node.get_name()}: {reason(error)}")  # the launcher prints it
+        sys.exit(1)
+    finally:
+        if node:
+            node.destroy_node()
+        rclpy.try_shutdown()

@@ -1,0 +1,74 @@
+"""Hands the description of a run to `ros2 launch`."""
+
+from __future__ import annotations
+
+import sys
+from typing import Any
+
+from launch import LaunchDescription
+from launch.actions import DeclareLaunchArgument, ExecuteProcess, LogInfo, OpaqueFunction, Shutdown
+from launch.substitutions import TextSubstitution
+
+from ad_yolo_ros.core.errors import UserError, reason
+from ad_yolo_ros.core.settings import Settings, parse
+from ad_yolo_ros.loop.description import LOGGER, describe
+from ad_yolo_ros.loop.supervisor import GRACE_S
+from ad_yolo_ros.score.summary import read_summary
+
+LAUNCH_FILE = "tracking_attack.launch.py"
+UNSET = "<default>"
+"""Some defaults depend on other arguments, and a parameter file must be able to replace any of them."""
+
+
+def launch_description() -> LaunchDescription:
+    arguments = [
+        DeclareLaunchArgument(name, default_value=UNSET, description=f"{field.description} [{field.default}]")
+        for name, field in Settings.model_fields.items()
+    ]
+    return LaunchDescription([*arguments, OpaqueFunction(function=_start)])
+
+
+def _start(context: Any) -> list[Any]:
+    # A launch file that includes this one has arguments of its own, which are no mistakes.
+    is_top_level = any(word.endswith(LAUNCH_FILE) for word in sys.argv)
+    typed = {word.partition(":=")[0] for word in context.argv} if is_top_level else set()
+    given = {
+        name: value
+        for name, value in context.launch_configurations.items()
+        if (name in Settings.model_fields or name in typed) and value != UNSET
+    }
+    try:
+        description = describe(parse(given))
+    except OSError as error:
+        raise UserError(reason(error)) from None
+    faults: list[str] = []
+    running = set(description.nodes)
+
+    def on_exit(name: str) -> Any:
+        def handle(event: Any, context: Any) -> list[Any]:
+            running.discard(name)
+            if cause := description.node_ended(name, event.returncode, asked_to=context.is_shutdown):
+                faults.append(cause)
+            actions = [] if context.is_shutdown else [Shutdown(reason=cause or "the run is over")]
+            if name == LOGGER and (description.folder / "summary.json").exists():
+                summary = read_summary(description.folder)
+                lines = [summary["verdict"], *summary["cautions"], f"Report: {description.folder / 'report.html'}"]
+                actions = [*(LogInfo(msg=line) for line in lines), *actions]
+            if faults and not running:
+                raise UserError(faults[0])  # the only way to give ros2 launch a non-zero exit
+            return actions
+
+        return handle
+
+    processes = [
+        ExecuteProcess(
+            cmd=[[TextSubstitution(text=word)] for word in command],
+            name=name,
+            additional_env=description.environment,
+            output="screen",
+            sigterm_timeout=str(GRACE_S),
+            on_exit=on_exit(name),
+        )
+        for name, command in description.nodes.items()
+    ]
+    return [LogInfo(msg=description.banner), *processes]

@@ -1,0 +1,112 @@
+"""What the three sources share: numbering and publishing frames, and the gate."""
+
+from __future__ import annotations
+
+import contextlib
+import threading
+import time
+
+from geometry_msgs.msg import Twist, TwistStamped
+from rclpy.duration import Duration
+from sensor_msgs.msg import CameraInfo, Image
+from std_msgs.msg import String, UInt32
+
+from ad_yolo_ros.core import topics
+from ad_yolo_ros.core.errors import UserError
+from ad_yolo_ros.core.frames import STOP, Shot
+from ad_yolo_ros.core.records import SourceRecord, TruthRecord, to_json
+from ad_yolo_ros.data import messages
+from ad_yolo_ros.nodes import convert
+from ad_yolo_ros.nodes.base import EVERY, LATCHED, NEWEST, RECENT, StageNode, stopping
+from ad_yolo_ros.track.gate import Gate
+
+MUST_BE_READY = {"patch_attacker", "detector", "tracking_controller"}
+START_S = 120.0
+GATE_TICK_S = 0.02
+STOP_REPEAT_S = 0.1
+
+
+class SourceNode(StageNode):
+    def __init__(self, name: str) -> None:
+        super().__init__(name)
+        self.everyone_ready = threading.Event()
+        self.over = False
+        self._awaited = {name, *MUST_BE_READY}
+        self._count = 0
+        self._first_ns: int | None = None
+        self._images = self.create_publisher(Image, topics.CAMERA, RECENT)
+        self._infos = self.create_publisher(CameraInfo, topics.CAMERA_INFO, RECENT)
+        self._truth = self.create_publisher(String, topics.TRUTH, EVERY)
+        self._finished = self.create_publisher(UInt32, topics.FINISHED, LATCHED)
+        self.create_subscription(String, topics.READY, self._on_ready, LATCHED)
+        logger = ("attack_logger",)
+        self.say_ready({self._images: ("patch_attacker", *logger), self._infos: ("tracking_controller",), self._truth: logger})
+        self.create_timer(START_S, self._check_started)
+
+        self._gate = Gate(self.settings)
+        self._stopped_s = 0.0
+        self._cmd_vel = None
+        self.create_subscription(TwistStamped, topics.CMD_REQUEST, self._on_request, NEWEST)
+        if self.settings.drive and self.settings.source_kind != "file":
+            self._cmd_vel = self.create_publisher(Twist, self.settings.cmd_vel_topic, 10)
+            self.create_timer(GATE_TICK_S, self._watch)
+
+    def wait_for_everyone(self) -> None:
+        while not self.everyone_ready.wait(0.05) and not stopping.is_set():
+            pass
+
+    def publish_shot(self, shot: Shot, latency_ms: float = 0.0, number: int | None = None) -> None:
+        """Ends the run in place of a frame that is past `duration_s`."""
+        stamp_ns = shot.frame.stamp_ns
+        if self._first_ns is None:
+            self._first_ns = stamp_ns
+        if 0 < self.settings.duration_s * 1e9 <= stamp_ns - self._first_ns + self.settings.period_ns / 2:
+            self.end_run()
+        if self.over:
+            return
+        self._count = number or self._count + 1
+        self._gate.saw_frame(stamp_ns, time.monotonic())
+        self.trace(SourceRecord(stamp_ns=stamp_ns, frame=self._count, has_truth=shot.truth is not None, latency_ms=latency_ms))
+        if shot.intrinsics:
+            self._infos.publish(convert.camera_info_message(shot.intrinsics, stamp_ns))
+        self._images.publish(convert.image_message(shot.frame))
+        if shot.truth:
+            self._truth.publish(String(data=to_json(TruthRecord(stamp_ns=stamp_ns, truth=shot.truth))))
+
+    def end_run(self) -> None:
+        if not self.over:
+            self.over = True
+            self._finished.publish(UInt32(data=self._count))
+            self._stop()
+
+    def finish(self) -> None:
+        self._stop()
+        if self._cmd_vel:
+            with contextlib.suppress(TimeoutError):
+                self._cmd_vel.wait_for_all_acked(Duration(seconds=0.5))
+
+    def _on_ready(self, message: String) -> None:
+        self._awaited.discard(message.data)
+        if self.count_publishers(self._images.topic_name) > 1 and not self.everyone_ready.is_set():
+            raise UserError(f"something else already publishes {self._images.topic_name}; choose another namespace")
+        if not self._awaited:
+            self.everyone_ready.set()
+
+    def _check_started(self) -> None:
+        if self._awaited:
+            raise UserError(f"{', '.join(sorted(self._awaited))} did not connect in {START_S:.0f} s; check the ROS discovery settings")
+
+    def _on_request(self, message: TwistStamped) -> None:
+        command = self._gate.request(convert.command_of(message.twist), messages.stamp_ns(message), time.monotonic())
+        if command and self._cmd_vel and not self.over:
+            self._cmd_vel.publish(convert.twist(command))
+
+    def _watch(self) -> None:
+        now_s = time.monotonic()
+        if self._gate.timed_out(now_s) and now_s - self._stopped_s >= STOP_REPEAT_S:
+            self._stopped_s = now_s
+            self._stop()
+
+    def _stop(self) -> None:
+        if self._cmd_vel:
+            self._cmd_vel.publish(convert.twist(STOP))
