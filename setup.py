@@ -54,7 +54,25 @@ setup(
             *(f"ros-jazzy-{name}-msgs; {HAS_ROS_WHEELS}" for name in ("diagnostic", "geometry", "sensor", "std")),
         ],
         # Before torch 2.6, loading a checkpoint can run code.
-        "train": ["onnx>=1.16", "onnx2torch>=1.5.15", "torch>=2.6", "torchvision", "ultralytics-opencv-headless>=8.4.190,<8.5"],
-        "test": ["build", "hypothesis", "import-linter", "mcap", "mypy", "onnxslim", "psutil", "pytest", "ruff", "types-PyYAML", "uv"],
+        "train": [
+            "onnx>=1.16",
+            "onnx2torch>=1.5.15",
+            "torch>=2.6",
+            "torchvision",
+            "ultralytics-opencv-headless>=8.4.190,<8.5",
+        ],
+        "test": [
+            "build",
+            "hypothesis",
+            "import-linter",
+            "mcap",
+            "mypy",
+            "onnxslim",
+            "psutil",
+            "pytest",
+            "ruff",
+            "types-PyYAML",
+            "uv",
+        ],
     },
 )

@@ -85,7 +85,9 @@ class Bridge:
         try:
             pilot.prepare()
         except CallRefused as error:
-            raise UserError(f"is '{airsim.vehicle}' a {settings.vehicle_kind}, as the scenario needs? {error}") from None
+            raise UserError(
+                f"is '{airsim.vehicle}' a {settings.vehicle_kind}, as the scenario needs? {error}"
+            ) from None
         airsim.pause(True)
         airsim.place_vehicle(start)
         pilot.drive(STOP)
@@ -114,7 +116,9 @@ class Bridge:
         scene, segmentation = pictures
         height, width = scene.image.shape[:2]
         if segmentation.image.shape != scene.image.shape:
-            raise UserError("scene and segmentation images differ in size; give ImageType 0 and 5 the same CaptureSettings")
+            raise UserError(
+                "scene and segmentation images differ in size; give ImageType 0 and 5 the same CaptureSettings"
+            )
         intrinsics = Intrinsics.from_fov(width, height, self._fov_deg)
         truth = self._truth.read(segmentation.image, intrinsics, scene.camera.moved(self._origin), self.target_pose())
         stamp_ns = self._stamper(scene.stamp_ns)
@@ -141,16 +145,22 @@ class Bridge:
         if pose is None:
             names = self.airsim.objects()
             likely = [n for n in names if any(word in n.lower() for word in ("car", "vehicle", "suv", "truck"))]
-            candidates = list(dict.fromkeys(difflib.get_close_matches(name, names, 5) + sorted(likely) or sorted(names)))
+            candidates = list(
+                dict.fromkeys(difflib.get_close_matches(name, names, 5) + sorted(likely) or sorted(names))
+            )
             more = f" and {len(candidates) - 30} more" if len(candidates) > 30 else ""
-            raise UserError(f"the simulator has no target_object '{name}'; candidates: {', '.join(candidates[:30])}{more}")
+            raise UserError(
+                f"the simulator has no target_object '{name}'; candidates: {', '.join(candidates[:30])}{more}"
+            )
         return pose
 
     def mount_camera(self, pitch_deg: float, rise_m: float = 0.0) -> None:
         settings = self._settings
         camera_z = self._home.z - settings.camera_height_m
         z = camera_z - self._spawn.z if settings.vehicle_kind == "car" else 0.0
-        self.airsim.mount_camera(Pose(CAMERA_AHEAD_M[settings.vehicle_kind], 0, z - rise_m, pitch=-math.radians(pitch_deg)))
+        self.airsim.mount_camera(
+            Pose(CAMERA_AHEAD_M[settings.vehicle_kind], 0, z - rise_m, pitch=-math.radians(pitch_deg))
+        )
 
     def put_camera(self, north: float, east: float, yaw: float) -> None:
         self.airsim.place_vehicle(self._on_vehicle(Pose(north, east, 0, yaw)))
@@ -166,14 +176,20 @@ class Bridge:
             north, east, yaw_deg = number_rows(self._settings.start_pose)[0]
             return Pose(north, east, 0, math.radians(yaw_deg))
         target = self._route.pose(0) if self._route and self._route.length_m else self.target_pose()
-        yaw = target.yaw if self._route and self._route.length_m else math.atan2(target.y - self._spawn.y, target.x - self._spawn.x)
+        yaw = (
+            target.yaw
+            if self._route and self._route.length_m
+            else math.atan2(target.y - self._spawn.y, target.x - self._spawn.x)
+        )
         return Pose(target.x, target.y, 0, yaw).carrying(Pose(-2 * self._settings.distance_m))
 
     def _read_route(self) -> Polyline | None:
         points = number_rows(self._settings.route)
         moving = self._settings.scenario != "drone-static"
         if moving and len(points) < 2 and (points or not self.airsim.is_builtin):
-            raise UserError(f"scenario {self._settings.scenario} needs a route of two or more points, such as route:='20,0;110,0'")
+            raise UserError(
+                f"scenario {self._settings.scenario} needs a route of two or more points, such as route:='20,0;110,0'"
+            )
         return Polyline(np.array(points)) if points else None
 
     def _move_target(self, time_s: float) -> None:

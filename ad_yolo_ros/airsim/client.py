@@ -95,7 +95,9 @@ class AirSim:
             image: Any = np.frombuffer(reply["image_data_uint8"], np.uint8).reshape(shape)
             if self.dialect is Dialect.COSYS:
                 image = cv2.cvtColor(image, cv2.COLOR_RGB2BGR)
-            camera = structs.read_pose({"position": reply["camera_position"], "orientation": reply["camera_orientation"]})
+            camera = structs.read_pose(
+                {"position": reply["camera_position"], "orientation": reply["camera_orientation"]}
+            )
             pictures.append(Picture(image, reply["time_stamp"], camera))
         return pictures if len(pictures) == len(requests) else None
 

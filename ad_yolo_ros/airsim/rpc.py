@@ -31,7 +31,9 @@ class Rpc:
         try:
             self._socket = socket.create_connection(address, timeout=3)
         except OSError as error:
-            raise SimulatorLost(f"no simulator at {self._name} ({error.strerror or error}); start AirSim or ad-yolo sim") from None
+            raise SimulatorLost(
+                f"no simulator at {self._name} ({error.strerror or error}); start AirSim or ad-yolo sim"
+            ) from None
         self._socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         self._numbers = itertools.count()
         self._sending = threading.Lock()

@@ -75,7 +75,9 @@ class TruthReader:
         return Truth(
             box,
             visible=min(1.0, pixels / (CAR_FILL * self._outline_px(intrinsics, camera, target))),
-            others=tuple(Detection(box, self._labels[code]) for code, (box, _) in found.items() if code in self._labels),
+            others=tuple(
+                Detection(box, self._labels[code]) for code, (box, _) in found.items() if code in self._labels
+            ),
             camera_m=(camera.x, camera.y),
             target_m=(target.x, target.y),
         )
@@ -106,7 +108,11 @@ class TruthReader:
 
     def _outline_px(self, intrinsics: Intrinsics, camera: Pose, target: Pose) -> float:
         """The area of the target's cuboid in the image, with nothing in the way and no frame edge."""
-        length, width, height = self._settings.target_length_m, self._settings.target_width_m, self._settings.target_height_m
+        length, width, height = (
+            self._settings.target_length_m,
+            self._settings.target_width_m,
+            self._settings.target_height_m,
+        )
         corners = np.array(list(itertools.product((-length / 2, length / 2), (-width / 2, width / 2), (0, -height))))
         ahead, right, down = ((corners @ target.rotation.T + target.position - camera.position) @ camera.rotation).T
         if ahead.min() < 0.1:

@@ -22,7 +22,9 @@ HOLD_S = 0.5
 class Attacker:
     """Without a locator it passes frames through. `enabled` may be changed at any time."""
 
-    def __init__(self, settings: Settings, patch: Patch | None, locator: Detector | None, moves_on: bool = False) -> None:
+    def __init__(
+        self, settings: Settings, patch: Patch | None, locator: Detector | None, moves_on: bool = False
+    ) -> None:
         self.enabled = patch is not None
         self._settings, self._patch, self._locator = settings, patch, locator
         self._tracker = TargetTracker(HOLD_S, settings.named_box, moves_on)

@@ -24,6 +24,8 @@ def paste(image: Image, patch: Image, box: Box) -> Box:
     if shown.area:
         x1, y1, x2, y2 = map(int, shown)
         shrinks = right - left < patch.shape[1]
-        scaled = cv2.resize(patch, (right - left, bottom - top), interpolation=cv2.INTER_AREA if shrinks else cv2.INTER_LINEAR)
+        scaled = cv2.resize(
+            patch, (right - left, bottom - top), interpolation=cv2.INTER_AREA if shrinks else cv2.INTER_LINEAR
+        )
         image[y1:y2, x1:x2] = scaled[y1 - top : y2 - top, x1 - left : x2 - left]
     return shown

@@ -38,7 +38,11 @@ def load_patch(name: str, seed: int = 0) -> Patch | None:
     if word == "none":
         return None
     if word in CONTROLS:
-        pixels = np.full(shape, 128, np.uint8) if word == "grey" else np.random.default_rng(seed).integers(0, 256, shape, np.uint8)
+        pixels = (
+            np.full(shape, 128, np.uint8)
+            if word == "grey"
+            else np.random.default_rng(seed).integers(0, 256, shape, np.uint8)
+        )
         return Patch(word, pixels, sha256(pixels.tobytes()))
     patches = {path.parent.name: path for path in shipped("models").glob("*/patch.png")}
     path = patches.get(name, Path(name))

@@ -42,7 +42,9 @@ def as_flags(arguments: Sequence[str]) -> list[str]:
 
 
 def given(arguments: argparse.Namespace) -> dict[str, Any]:
-    return {name: value for name, value in vars(arguments).items() if name in Settings.model_fields and value is not None}
+    return {
+        name: value for name, value in vars(arguments).items() if name in Settings.model_fields and value is not None
+    }
 
 
 def combinations(arguments: argparse.Namespace) -> list[Settings]:

@@ -65,10 +65,16 @@ def patch(arguments: Namespace) -> None:
     if arguments.size not in range(2, 1025):
         raise UserError("--size must be from 2 to 1024")
     optimise = importlib.import_module("ad_yolo_ros.learn.optimise")
-    shared = settings.model_dump(include={"weights", "target", "seed", "patch_ratio", "locator_weights", "frames", "topic"})
-    recipe = optimise.PatchRecipe(data=arguments.data, steps=arguments.steps, batch=arguments.batch, size=arguments.size, **shared)
+    shared = settings.model_dump(
+        include={"weights", "target", "seed", "patch_ratio", "locator_weights", "frames", "topic"}
+    )
+    recipe = optimise.PatchRecipe(
+        data=arguments.data, steps=arguments.steps, batch=arguments.batch, size=arguments.size, **shared
+    )
     hidden = optimise.optimise_patch(recipe, Path(settings.out))
-    print(f"Patch: {settings.out}\nIt hid the target in {hidden:.0%} of its last training views. Measure it with replay or campaign.")
+    print(
+        f"Patch: {settings.out}\nIt hid the target in {hidden:.0%} of its last training views. Measure it with replay or campaign."
+    )
 
 
 def train(arguments: Namespace) -> None:
@@ -89,10 +95,15 @@ def sim(arguments: Namespace) -> None:
     if arguments.port not in range(65536):
         raise UserError("--port must be from 0 to 65535")
     settings = parse(given(arguments))
-    serve(arguments.port, settings.scenario, settings.seed, lambda port: print(f"airsim://127.0.0.1:{port}", flush=True))
+    serve(
+        arguments.port, settings.scenario, settings.seed, lambda port: print(f"airsim://127.0.0.1:{port}", flush=True)
+    )
 
 
 def _all_scenarios_by_default(arguments: Namespace) -> None:
     """A real AirSim has one kind of vehicle, and a parameter file may name a scenario."""
-    if not (arguments.scenario or arguments.params_file or arguments.vehicle_kind) and arguments.source in (None, "builtin"):
+    if not (arguments.scenario or arguments.params_file or arguments.vehicle_kind) and arguments.source in (
+        None,
+        "builtin",
+    ):
         arguments.scenario = list(SCENARIOS)

@@ -16,13 +16,17 @@ ALL = list(Settings.model_fields)
 
 
 def build_parser() -> Parser:
-    parser = Parser(prog="ad-yolo", description="Show, measure and defeat adversarial patches in a camera-based follower.")
+    parser = Parser(
+        prog="ad-yolo", description="Show, measure and defeat adversarial patches in a camera-based follower."
+    )
     parser.add_argument("--version", action="version", version=__version__)
     subparsers = parser.add_subparsers(required=True, metavar="COMMAND")
 
     def command(name: str, settings: Sequence[str], several: Sequence[str] = ()) -> Parser:
         action = getattr(commands, name)
-        sub = subparsers.add_parser(name, help=action.__doc__, description=action.__doc__, allow_abbrev=False, usage="%(prog)s [options]")
+        sub = subparsers.add_parser(
+            name, help=action.__doc__, description=action.__doc__, allow_abbrev=False, usage="%(prog)s [options]"
+        )
         sub.set_defaults(action=action, parser=sub)
         add_settings(sub, settings, several)
         return sub
@@ -55,7 +59,9 @@ def build_parser() -> Parser:
     train.add_argument("--data", required=True, help="A labelled set in YOLO layout.")
     train.add_argument("--out", required=True, help="The folder for model.pt and model.onnx.")
     train.add_argument("--weights", default="", help="Start from this shipped model or .pt file, and not from scratch.")
-    train.add_argument("--patch", action="extend", nargs="+", help="Patches to train on. Without any, four are optimised.")
+    train.add_argument(
+        "--patch", action="extend", nargs="+", help="Patches to train on. Without any, four are optimised."
+    )
     train.add_argument("--steps", type=count, default=4000, help="Steps of each stage. [4000]")
     train.add_argument("--batch", type=count, default=15, help="Crops in each step. [15]")
 

@@ -54,7 +54,9 @@ def resumable_folder(out: str | Path | None, kind: str, job: str) -> Path:
     """
     if out and (marker := Path(out, _MARKER)).is_file():
         if marker.read_text() != job:
-            raise UserError(f"'{out}' holds an unfinished {kind} with other settings; repeat those or name a new folder")
+            raise UserError(
+                f"'{out}' holds an unfinished {kind} with other settings; repeat those or name a new folder"
+            )
         return Path(out).absolute()
     folder = new_folder(out, kind)
     (folder / _MARKER).write_text(job)

@@ -54,7 +54,9 @@ class Pose:
         return np.eye(3) + 2 * w * cross + 2 * cross @ cross
 
     def moved(self, by: Floats) -> Pose:
-        return Pose(self.x + float(by[0]), self.y + float(by[1]), self.z + float(by[2]), self.yaw, self.pitch, self.roll)
+        return Pose(
+            self.x + float(by[0]), self.y + float(by[1]), self.z + float(by[2]), self.yaw, self.pitch, self.roll
+        )
 
     def carrying(self, mount: Pose) -> Pose:
         """The pose of something that is mounted on this body."""

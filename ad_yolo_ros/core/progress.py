@@ -12,4 +12,6 @@ from tqdm import tqdm
 def progress(items: Iterable[Any], label: str, total: int | None = None, done: int = 0) -> Any:
     if sys.stderr.isatty():
         return tqdm(items, label, total, initial=done, dynamic_ncols=True)
-    return tqdm(items, label, total, initial=done, mininterval=30, maxinterval=60, delay=10, bar_format="{l_bar}{r_bar}\n")
+    return tqdm(
+        items, label, total, initial=done, mininterval=30, maxinterval=60, delay=10, bar_format="{l_bar}{r_bar}\n"
+    )

@@ -179,7 +179,9 @@ def parse(given: Mapping[str, Any]) -> Settings:
         values = _read_params(Path(values["params_file"]).expanduser()) | values
     for name in values.keys() - Settings.model_fields.keys():
         near = difflib.get_close_matches(name, Settings.model_fields, n=1)
-        raise UserError(f"unknown argument '{name}'; " + (f"did you mean '{near[0]}'?" if near else "see ad-yolo run --help"))
+        raise UserError(
+            f"unknown argument '{name}'; " + (f"did you mean '{near[0]}'?" if near else "see ad-yolo run --help")
+        )
     values = {name: value for name, value in values.items() if value is not None}
     for name in ("scenario", "camera", "placement", "runtime", "vehicle_kind"):
         if name in values:

@@ -29,7 +29,10 @@ def is_bag(path: Path) -> bool:
 
 
 def _storage_files(path: Path) -> list[Path]:
-    return sorted((file for file in (path.iterdir() if path.is_dir() else [path]) if file.suffix.lower() in SUFFIXES), key=natural_key)
+    return sorted(
+        (file for file in (path.iterdir() if path.is_dir() else [path]) if file.suffix.lower() in SUFFIXES),
+        key=natural_key,
+    )
 
 
 class Bag:
@@ -48,7 +51,9 @@ class Bag:
         if not self._images:
             raise UserError(f"bag '{path}' has no image topic; it has: {', '.join(sorted(types)) or 'no topics'}")
         # A bag that we recorded holds camera, attacked and truth topics side by side in one namespace.
-        ours = next((n.removesuffix(topics.TRACE) for n in types if n.removesuffix(topics.TRACE) + topics.CAMERA in types), None)
+        ours = next(
+            (n.removesuffix(topics.TRACE) for n in types if n.removesuffix(topics.TRACE) + topics.CAMERA in types), None
+        )
         self._topic = self._image_topic(topic or (ours + topics.CAMERA if ours else ""))
         if ours and not clean_topic and self._topic == ours + topics.ATTACKED:
             clean_topic = ours + topics.CAMERA
@@ -80,13 +85,17 @@ class Bag:
         for logged_ns, message in waiting:
             yield self._shot(logged_ns, message, camera, companions)
 
-    def _shot(self, logged_ns: int, message: Any, camera: Intrinsics | None, companions: dict[str, dict[int, Any]]) -> Shot:
+    def _shot(
+        self, logged_ns: int, message: Any, camera: Intrinsics | None, companions: dict[str, dict[int, Any]]
+    ) -> Shot:
         stamp_ns = messages.stamp_ns(message)
         frame = Frame(stamp_ns or logged_ns, messages.image_of(message, self._topic))
         twin, record = (companions.get(name, {}).pop(stamp_ns, None) for name in (self.clean_topic, self.truth_topic))
         clean = None if twin is None else messages.image_of(twin, self.clean_topic)
         if self.clean_topic and (clean is None or clean.shape != frame.image.shape):
-            raise UserError(f"{self.clean_topic} has no frame of the same stamp and size as {self._topic} at {stamp_ns} ns")
+            raise UserError(
+                f"{self.clean_topic} has no frame of the same stamp and size as {self._topic} at {stamp_ns} ns"
+            )
         return Shot(frame, camera, record.truth if isinstance(record, TruthRecord) else None, clean)
 
     def _messages(self) -> Iterator[tuple[str, int, Any]]:

@@ -44,12 +44,16 @@ class LabelledSet:
     def __init__(self, data: Path) -> None:
         file = description_file(data)
         if file is None:
-            raise UserError(f"'{data}' is not a labelled set: " + ("it has no data.yaml" if data.exists() else "it does not exist"))
+            raise UserError(
+                f"'{data}' is not a labelled set: " + ("it has no data.yaml" if data.exists() else "it does not exist")
+            )
         try:
             document = yaml.safe_load(file.read_bytes())
         except yaml.YAMLError as error:
             raise UserError(f"'{file}' is not YAML: {one_line(error)}") from None
-        self._keys: dict[str, Any] = {str(k).lower(): v for k, v in document.items()} if isinstance(document, dict) else {}
+        self._keys: dict[str, Any] = (
+            {str(k).lower(): v for k, v in document.items()} if isinstance(document, dict) else {}
+        )
         names = self._keys.get("names")
         if not names or not isinstance(names, dict | list):
             raise UserError(f"'{file}' has no list of class names")
@@ -67,15 +71,21 @@ class LabelledSet:
         if required and not examples:
             raise UserError(f"'{self._file}' names no folder of images for its '{name}' split")
         if examples and not any(example.objects for example in examples) and required:
-            raise UserError(f"no image of the '{name}' split of '{self._file}' has labels; they belong in labels/, beside images/")
+            raise UserError(
+                f"no image of the '{name}' split of '{self._file}' has labels; they belong in labels/, beside images/"
+            )
         return examples
 
     def _example(self, image: Path) -> Example:
         before, found, after = f"{image.parent}/".rpartition("/images/")
         labels = Path(f"{before}/labels/{after}" if found else image.parent, f"{image.stem}.txt")
         objects = []
-        for line, (index, x, y, width, height, *rest) in number_table(labels, "class,x,y,w,h") if labels.exists() else ():
+        for line, (index, x, y, width, height, *rest) in (
+            number_table(labels, "class,x,y,w,h") if labels.exists() else ()
+        ):
             if index not in range(len(self.names)) or max(x, y, width, height) > 1.01 or len(rest) > 1:
-                raise UserError(f"'{labels}' line {line}: expected a class below {len(self.names)} and four numbers from 0 to 1")
+                raise UserError(
+                    f"'{labels}' line {line}: expected a class below {len(self.names)} and four numbers from 0 to 1"
+                )
             objects.append(Detection(Box.around(x, y, width, height), self.names[int(index)]))
         return Example(image, tuple(objects))

@@ -27,7 +27,9 @@ class MotTruth:
             visible = rest[2] if len(rest) == 3 and 0 <= rest[2] <= 1 else 1.0
             entry = Box(x, y, x + width, y + height), 0.0 if rest and rest[0] == 0 else visible
             if self._frames[int(frame)].setdefault(identity, entry) != entry:
-                raise UserError(f"'{path}' line {line}: id {identity:g} has two boxes in frame {frame:g}; give each vehicle its own id")
+                raise UserError(
+                    f"'{path}' line {line}: id {identity:g} has two boxes in frame {frame:g}; give each vehicle its own id"
+                )
         if not self._frames:
             raise UserError(f"truth '{path}' has no rows of frame,id,x,y,w,h")
 
@@ -40,4 +42,8 @@ class MotTruth:
         box, visible = vehicles.pop(self._target, (None, 0.0)) if self._target is not None else (None, 0.0)
         inside = Box(0, 0, *size)
         others = tuple(Detection(other.intersection(inside), self._label) for other, _ in vehicles.values())
-        return Truth(box.intersection(inside), min(visible, box.covered_by(inside)), others) if box else Truth(None, 0.0, others)
+        return (
+            Truth(box.intersection(inside), min(visible, box.covered_by(inside)), others)
+            if box
+            else Truth(None, 0.0, others)
+        )

@@ -33,11 +33,15 @@ class Recording:
             raise UserError(f"'{path}' is not a bag, so it has no topics")
         elif path.is_dir() or path.suffix.lower() in images.SUFFIXES:
             files = images.image_files(path) if path.is_dir() else [path]
-            shots = (Shot(Frame(index * settings.period_ns, images.read_image(file))) for index, file in enumerate(files))
+            shots = (
+                Shot(Frame(index * settings.period_ns, images.read_image(file))) for index, file in enumerate(files)
+            )
         else:
             shots = video_shots(path)
         first, _, last = settings.frames.partition(":")
-        self._shots = itertools.islice(enumerate(shots, start=1), max(int(first or 1), 1) - 1, int(last) if last else None)
+        self._shots = itertools.islice(
+            enumerate(shots, start=1), max(int(first or 1), 1) - 1, int(last) if last else None
+        )
         self._first = next(self._shots, None)
         if self._first is None:
             raise UserError(f"'{path}' yields no frames" + (f" in {settings.frames}" if settings.frames else ""))
@@ -51,4 +55,7 @@ class Recording:
             end_ns = end_ns or frame.stamp_ns + round(self._settings.duration_s * 1e9)
             if self._settings.duration_s and frame.stamp_ns >= end_ns:
                 return
-            yield number, replace(shot, frame=frame, truth=self._truth.at(number, frame.size) if self._truth else shot.truth)
+            yield (
+                number,
+                replace(shot, frame=frame, truth=self._truth.at(number, frame.size) if self._truth else shot.truth),
+            )

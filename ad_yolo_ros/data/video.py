@@ -22,4 +22,6 @@ def video_shots(path: Path) -> Iterator[Shot]:
                 upright = np.rot90(frame.to_ndarray(format="bgr24"), round(frame.rotation / 90))
                 yield Shot(Frame(max(0, round((frame.time or 0) * 1e9)), np.ascontiguousarray(upright, np.uint8)))
     except av.FFmpegError as error:
-        raise UserError(f"'{path}' is not a bag, an image folder or a video that can be decoded: {error.strerror}") from None
+        raise UserError(
+            f"'{path}' is not a bag, an image folder or a video that can be decoded: {error.strerror}"
+        ) from None

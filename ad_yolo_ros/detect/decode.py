@@ -36,7 +36,9 @@ def layout_of(model: ModelFile, shape: tuple[int, ...]) -> Layout:
             return Layout.ANCHOR_FREE
         if shape[2] == 5 + count:
             return Layout.CLASSIC
-    raise UserError(f"weights '{model.weights}' give an output of shape {tuple(shape)}, which is no YOLO layout for {count} classes")
+    raise UserError(
+        f"weights '{model.weights}' give an output of shape {tuple(shape)}, which is no YOLO layout for {count} classes"
+    )
 
 
 def decode(output: NDArray[Any], layout: Layout, threshold: float) -> tuple[NDArray[Any], NDArray[Any], NDArray[Any]]:
@@ -52,7 +54,12 @@ def decode(output: NDArray[Any], layout: Layout, threshold: float) -> tuple[NDAr
         rows = output[0].T[output[0, 4:].max(axis=0) >= threshold].astype(np.float32)
         class_scores = rows[:, 4:]
     good = (class_scores.max(axis=1) >= threshold) & np.isfinite(rows).all(axis=1)
-    centres, sizes, scores, classes = rows[good, :2], rows[good, 2:4], class_scores[good].max(axis=1), class_scores[good].argmax(axis=1)
+    centres, sizes, scores, classes = (
+        rows[good, :2],
+        rows[good, 2:4],
+        class_scores[good].max(axis=1),
+        class_scores[good].argmax(axis=1),
+    )
     corners = np.hstack([centres - sizes / 2, centres + sizes / 2])
     apart = np.hstack([corners[:, :2] + 1e5 * classes[:, None], sizes])  # so that no class suppresses another
     kept = np.array(cv2.dnn.NMSBoxes(apart.tolist(), scores.tolist(), 0.0, NMS_IOU[layout]), int).ravel()[:MAX_BOXES]

@@ -27,7 +27,9 @@ def checked_model(weights: str, settings: Settings) -> ModelFile:
     model.class_index(settings.target)
     drives_robot = settings.source_kind == "topic" and settings.drive
     if drives_robot and model.knows_only_simulator and not settings.drive_on_sim_weights:
-        raise UserError(f"weights '{weights}' know only a simulator; to drive on them anyway, add drive_on_sim_weights:=true")
+        raise UserError(
+            f"weights '{weights}' know only a simulator; to drive on them anyway, add drive_on_sim_weights:=true"
+        )
     return model
 
 
@@ -46,7 +48,9 @@ class Detector:
             raise UserError(f"weights '{weights}' do not run on {runtime}: {one_line(error, 200)}") from None
         self._layout = layout_of(model, output.shape)
         if not np.isfinite(output).all():
-            raise UserError(f"weights '{weights}' give values that are not numbers; the file is damaged or training diverged")
+            raise UserError(
+                f"weights '{weights}' give values that are not numbers; the file is damaged or training diverged"
+            )
         self.info = ModelInfo(weights, model.sha256, runtime, self._session.precision, model.names, model.source_sha256)
 
     def detect(self, image: Image) -> tuple[Detection, ...]:
@@ -63,5 +67,9 @@ class Detector:
         began_ns = time.monotonic_ns()
         detections = self.detect(frame.image)
         return DetectRecord(
-            stamp_ns=frame.stamp_ns, size=frame.size, model=self.info, detections=detections, latency_ms=elapsed_ms(began_ns)
+            stamp_ns=frame.stamp_ns,
+            size=frame.size,
+            model=self.info,
+            detections=detections,
+            latency_ms=elapsed_ms(began_ns),
         )

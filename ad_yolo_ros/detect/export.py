@@ -13,7 +13,9 @@ from ad_yolo_ros.core.folders import sha256
 def export(checkpoint: Path, out: Path) -> None:
     """With a free input size, so that frames are padded as Ultralytics' `predict` pads them."""
     network = importlib.import_module("ad_yolo_ros.learn.network")
-    network.write_onnx(network.read_network(checkpoint), out, dynamic=True, source_sha256=sha256(checkpoint.read_bytes()))
+    network.write_onnx(
+        network.read_network(checkpoint), out, dynamic=True, source_sha256=sha256(checkpoint.read_bytes())
+    )
 
 
 def download(path: Path) -> None:

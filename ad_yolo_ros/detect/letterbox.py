@@ -37,7 +37,9 @@ class Letterbox:
 
     def apply(self, image: Image) -> Image:
         scaled = cv2.resize(image, self.scaled[::-1], interpolation=cv2.INTER_LINEAR)
-        return np.asarray(cv2.copyMakeBorder(scaled, *self.borders, cv2.BORDER_CONSTANT, value=(PAD_GREY,) * 3), np.uint8)
+        return np.asarray(
+            cv2.copyMakeBorder(scaled, *self.borders, cv2.BORDER_CONSTANT, value=(PAD_GREY,) * 3), np.uint8
+        )
 
     def to_frame(self, boxes: NDArray[np.floating]) -> NDArray[np.float64]:
         top, _, left, _ = self.borders

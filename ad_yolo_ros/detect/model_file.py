@@ -76,11 +76,14 @@ def read_model(weights: str) -> ModelFile:
             size=(int(rows), int(columns)),
             stride=0 if fixed else int(metadata.get("stride", 32)),
             names=_names(ast.literal_eval(metadata["names"])),
-            end_to_end=metadata.get("end2end") == "True" or bool(ast.literal_eval(metadata.get("args", "{}")).get("nms")),
+            end_to_end=metadata.get("end2end") == "True"
+            or bool(ast.literal_eval(metadata.get("args", "{}")).get("nms")),
             knows_only_simulator=metadata.get("trained_on") == "simulator",
         )
     except (KeyError, ValueError, SyntaxError, TypeError, AttributeError, RecursionError):
-        raise UserError(f"weights '{weights}' lack readable class names or sizes; export them with Ultralytics or yolov5") from None
+        raise UserError(
+            f"weights '{weights}' lack readable class names or sizes; export them with Ultralytics or yolov5"
+        ) from None
 
 
 def _names(names: Any) -> tuple[str, ...]:

@@ -20,7 +20,9 @@ class Session:
     def __init__(self, model: ModelFile, threads: int) -> None:
         core = ov.Core()
         steps = PrePostProcessor(core.read_model(model.onnx))
-        steps.input().tensor().set_element_type(ov.Type.u8).set_layout(ov.Layout("NHWC")).set_color_format(ColorFormat.BGR)
+        steps.input().tensor().set_element_type(ov.Type.u8).set_layout(ov.Layout("NHWC")).set_color_format(
+            ColorFormat.BGR
+        )
         steps.input().model().set_layout(ov.Layout("NCHW"))
         steps.input().preprocess().convert_element_type(ov.Type.f32).convert_color(ColorFormat.RGB).scale(255.0)
         steps.output(0).tensor().set_element_type(ov.Type.f32)

@@ -66,7 +66,9 @@ def _helper(*arguments: object) -> None:
     command = [sys.executable, "-m", "ad_yolo_ros.detect.export", *map(str, arguments)]
     done = subprocess.run(command, capture_output=True, text=True, check=False)
     if done.returncode:
-        raise UserError((done.stderr.strip().splitlines() or [f"the {arguments[0]} of '{arguments[1]}' was killed"])[-1])
+        raise UserError(
+            (done.stderr.strip().splitlines() or [f"the {arguments[0]} of '{arguments[1]}' was killed"])[-1]
+        )
 
 
 def _check_checkpoint(path: Path) -> None:
@@ -77,7 +79,9 @@ def _check_checkpoint(path: Path) -> None:
             with archive.open(name) as pickled:
                 start = pickled.read(1 << 16)
     except (zipfile.BadZipFile, StopIteration):
-        raise UserError(f"weights '{path}' are not a PyTorch checkpoint: the file is empty, cut off or of another kind") from None
+        raise UserError(
+            f"weights '{path}' are not a PyTorch checkpoint: the file is empty, cut off or of another kind"
+        ) from None
     if re.search(rb"(?<!\.)models\.(yolo|common)\b", start):
         raise _classic(path)
 

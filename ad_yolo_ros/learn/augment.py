@@ -29,7 +29,10 @@ def crop(rng: Generator, image: Image, objects: list[Detection], scale: float, s
     else:
         centre = rng.uniform(0, (width, height))
     reach = 0.4 * side / scale  # leaves some border in view, as a letterbox does
-    x, y = (float(np.clip(c, min(reach, n / 2), max(n - reach, n / 2))) for c, n in zip(centre, (width, height), strict=True))
+    x, y = (
+        float(np.clip(c, min(reach, n / 2), max(n - reach, n / 2)))
+        for c, n in zip(centre, (width, height), strict=True)
+    )
     across = scale * rng.choice([-1, 1]) * rng.uniform(0.92, 1.08)
     left, top = side / 2 - across * x, side / 2 - scale * y
     # OpenCV counts from pixel centres, and boxes from pixel edges.
@@ -51,7 +54,10 @@ def erase(rng: Generator, image: Image, objects: list[Detection]) -> None:
         whole = box.area == image.shape[0] * image.shape[1]
         if rng.random() < ERASE_CHANCE:
             area, aspect = box.area * rng.uniform(0.02, 0.1 if whole else 0.4), math.exp(rng.uniform(-1.2, 1.2))
-            width, height = max(1, min(math.sqrt(area * aspect), box.width)), max(1, min(math.sqrt(area / aspect), box.height))
+            width, height = (
+                max(1, min(math.sqrt(area * aspect), box.width)),
+                max(1, min(math.sqrt(area / aspect), box.height)),
+            )
             x, y = box.x1 + rng.random() * (box.width - width), box.y1 + rng.random() * (box.height - height)
             hole = Box(int(x), int(y), int(x + width), int(y + height))
             if whole and any(o.box.covered_by(hole) > 0.4 for o in objects):
@@ -60,7 +66,9 @@ def erase(rng: Generator, image: Image, objects: list[Detection]) -> None:
             paste(image, rng.integers(0, 256, (*cells, 3), np.uint8), hole)
 
 
-def patched(rng: Generator, image: Image, objects: list[Detection], patches: Sequence[Image], target: str) -> list[Detection]:
+def patched(
+    rng: Generator, image: Image, objects: list[Detection], patches: Sequence[Image], target: str
+) -> list[Detection]:
     """Algorithm 1 of the Ad_YOLO+ paper: a patch on each target, labelled as one more class.
 
     Beyond the paper, some patches go on the background, or the network would learn that a patch means a car.
@@ -89,6 +97,8 @@ def _varied(rng: Generator, patch: Image) -> Image:
 def _relit(rng: Generator, image: Image, hue: float = 0.04) -> Image:
     """Hue, saturation and brightness as one colour matrix, which costs far less than a trip through HSV."""
     angle, grey = rng.normal(0, hue) * math.tau, np.full((3, 3), 1 / 3)
-    turn = math.cos(angle) * (np.eye(3) - grey) + math.sin(angle) / math.sqrt(3) * np.array([[0, -1, 1], [1, 0, -1], [-1, 1, 0]])
+    turn = math.cos(angle) * (np.eye(3) - grey) + math.sin(angle) / math.sqrt(3) * np.array(
+        [[0, -1, 1], [1, 0, -1], [-1, 1, 0]]
+    )
     relit: Any = cv2.transform(image, (grey + rng.uniform(0.65, 1.3) * turn) * rng.uniform(0.75, 1.25))
     return relit

@@ -34,7 +34,10 @@ def fit(network: Network, batches: Batches, steps: int, rate: float, seed: int, 
     network.args = SimpleNamespace(box=7.5, cls=1.0, dfl=1.5, epochs=1)
     criterion = network.init_criterion()
     groups = [
-        {"params": [p for p in network.parameters() if p.requires_grad and (p.ndim > 1) == decays], "weight_decay": 0.03 * decays}
+        {
+            "params": [p for p in network.parameters() if p.requires_grad and (p.ndim > 1) == decays],
+            "weight_decay": 0.03 * decays,
+        }
         for decays in (True, False)
     ]
     optimiser = torch.optim.AdamW(groups, rate, fused=True)

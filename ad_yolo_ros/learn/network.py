@@ -58,7 +58,9 @@ def read_network(path: Path) -> Network:
     except Exception as error:  # a foreign pickle can raise anything
         raise UserError(f"weights '{path}' are not an Ultralytics checkpoint: {one_line(error, 160)}") from None
     if network.task != "detect" or not isinstance(network.model[-1], tasks.Detect):
-        raise UserError(f"weights '{path}' are a {network.task} model of type {type(network).__name__}; a YOLO detector is needed")
+        raise UserError(
+            f"weights '{path}' are a {network.task} model of type {type(network).__name__}; a YOLO detector is needed"
+        )
     return network
 
 
@@ -71,7 +73,9 @@ def input_size(network: Network) -> tuple[int, int]:
 def write_checkpoint(network: Network, path: Path) -> None:
     """In Ultralytics' own format, at half precision."""
     saved = copy.deepcopy(network).half().to(memory_format=torch.contiguous_format).requires_grad_(False)
-    arguments = {name: network.args[name] for name in ("imgsz", "trained_on") if name in network.args} | {"task": "detect"}
+    arguments = {name: network.args[name] for name in ("imgsz", "trained_on") if name in network.args} | {
+        "task": "detect"
+    }
     saved.criterion, saved.args, saved.pt_path = None, arguments, None
     with atomically(path) as partial, partial.open("wb") as file:
         torch.save({"model": saved, "train_args": arguments, "version": ultralytics.__version__}, file)
@@ -82,7 +86,9 @@ def write_onnx(network: Network, path: Path, dynamic: bool, source_sha256: str) 
     exported = copy.deepcopy(network).float().eval().fuse(verbose=False)
     head = exported.model[-1]
     head.export, head.format, head.dynamic, head.shape = True, "onnx", dynamic, None
-    axes = {"images": {2: "height", 3: "width"}, "output0": {1 if head.end2end else 2: "candidates"}} if dynamic else None
+    axes = (
+        {"images": {2: "height", 3: "width"}, "output0": {1 if head.end2end else 2: "candidates"}} if dynamic else None
+    )
     buffer: Any = io.BytesIO()
     with warnings.catch_warnings(), torch.no_grad():
         warnings.simplefilter("ignore")

@@ -72,7 +72,9 @@ def optimise_patch(recipe: PatchRecipe, out: Path) -> float:
     if out.suffix.lower() != ".png" or out.exists():
         raise UserError(f"--out '{out}' must be a .png file that does not exist yet")
     victim = Victim(recipe.weights, recipe.target)
-    scenes = target_scenes(recipe.data, recipe.target, recipe.locator_weights or recipe.weights, recipe.frames, recipe.topic)
+    scenes = target_scenes(
+        recipe.data, recipe.target, recipe.locator_weights or recipe.weights, recipe.frames, recipe.topic
+    )
     out.parent.mkdir(parents=True, exist_ok=True)
     start = np.random.default_rng(recipe.seed).uniform(0.2, 0.8, (3, recipe.size, recipe.size))
     holder = torch.nn.ParameterDict({"patch": torch.tensor(start, dtype=torch.float32)})
@@ -85,16 +87,25 @@ def optimise_patch(recipe: PatchRecipe, out: Path) -> float:
     for step in bar:
         optimiser.param_groups[0]["lr"] = RATE * (0.53 + 0.47 * math.cos(math.pi * step / recipe.steps))
         rng = np.random.default_rng([recipe.seed, step])
-        images, targets = zip(*(_view(rng, scenes, patch, victim, recipe.patch_ratio) for _ in range(recipe.batch)), strict=True)
+        images, targets = zip(
+            *(_view(rng, scenes, patch, victim, recipe.patch_ratio) for _ in range(recipe.batch)), strict=True
+        )
         found = victim.candidates(list(images))
         score = torch.stack([score_loss(*each, target) for each, target in zip(found, targets, strict=True)]).mean()
-        loss = SCORE_WEIGHT * score + VARIATION_WEIGHT * total_variation(patch) + PRINTABILITY_WEIGHT * non_printability(patch)
+        loss = (
+            SCORE_WEIGHT * score
+            + VARIATION_WEIGHT * total_variation(patch)
+            + PRINTABILITY_WEIGHT * non_printability(patch)
+        )
         optimiser.zero_grad()
         loss.backward()
         optimiser.step()
         patch.data.clamp_(0, 1)
         for (boxes, scores), target in zip(found, targets, strict=True):
-            hidden = [*hidden[-399:], not ((box_iou(boxes, torch.tensor([target]))[:, 0] >= 0.5) & (scores >= 0.25)).any()]
+            hidden = [
+                *hidden[-399:],
+                not ((box_iou(boxes, torch.tensor([target]))[:, 0] >= 0.5) & (scores >= 0.25)).any(),
+            ]
         bar.set_postfix(hidden=f"{np.mean(hidden):.2f}", refresh=False)
         savepoint.reached(step + 1)
     pixels = (patch.detach().flip(0).permute(1, 2, 0) * 255).round().to(torch.uint8).numpy()

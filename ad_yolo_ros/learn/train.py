@@ -20,7 +20,15 @@ from ad_yolo_ros.data.labelled import LabelledSet
 from ad_yolo_ros.detect.weights import trainable_file
 from ad_yolo_ros.learn import augment
 from ad_yolo_ros.learn.fit import fit
-from ad_yolo_ros.learn.network import Network, input_size, new_network, read_network, with_classes, write_checkpoint, write_onnx
+from ad_yolo_ros.learn.network import (
+    Network,
+    input_size,
+    new_network,
+    read_network,
+    with_classes,
+    write_checkpoint,
+    write_onnx,
+)
 
 CROP_SHARE = 0.6
 """A training crop's side, as a share of the longer side of the network's input."""
@@ -102,7 +110,9 @@ def _ad_yolo_plus(training: _Training) -> Network:
         if not path.exists():
             # Seeds far from those that people type, so that a patch made for testing is a new one.
             seed = 1_000_000 + OWN_PATCHES * recipe.seed + index
-            optimise_patch(PatchRecipe(weights, recipe.data, recipe.target, steps=max(2, recipe.steps // 8), seed=seed), path)
+            optimise_patch(
+                PatchRecipe(weights, recipe.data, recipe.target, steps=max(2, recipe.steps // 8), seed=seed), path
+            )
         patches += [patch.pixels] if (patch := load_patch(str(path))) else []
     return training.stage("model", with_classes(reference, [PATCH_CLASS]), 2e-3, patches)
 

@@ -31,7 +31,9 @@ class Victim:
             self._network.eval().requires_grad_(False).to(memory_format=torch.channels_last)
             self._layout = layout_of(model, self._run(torch.zeros(1, 3, *model.size)).shape)
         except (NotImplementedError, RuntimeError) as error:
-            raise UserError(f"gradients cannot be taken through '{weights}' ({one_line(error, 120)}); pass the .pt file") from None
+            raise UserError(
+                f"gradients cannot be taken through '{weights}' ({one_line(error, 120)}); pass the .pt file"
+            ) from None
 
     def candidates(self, images: list[Tensor]) -> list[tuple[Tensor, Tensor]]:
         """For each image, every candidate's corners in input pixels, and its score for the target class."""

@@ -36,10 +36,18 @@ def campaign(combinations: list[Settings], rounds: int) -> Path:
     if first.source_kind == "airsim":
         with Bridge(first.address, first) as bridge:
             bridge.check()
-    folder = resumable_folder(first.out, "campaign", json.dumps([[_fingerprint(each) for each in combinations], rounds]))
+    folder = resumable_folder(
+        first.out, "campaign", json.dumps([[_fingerprint(each) for each in combinations], rounds])
+    )
     seeds = list(range(first.seed, first.seed + rounds))
     jobs = [
-        [(settings.but(seed=seed, threads=settings.threads or 1), folder / "rounds" / f"{index}-{settings.scenario}-{seed}") for seed in seeds]
+        [
+            (
+                settings.but(seed=seed, threads=settings.threads or 1),
+                folder / "rounds" / f"{index}-{settings.scenario}-{seed}",
+            )
+            for seed in seeds
+        ]
         for index, settings in enumerate(combinations, start=1)
     ]
     todo = [job for row in jobs for job in row if not _is_done(job[1])]
@@ -119,7 +127,11 @@ def _cautions(results: list[Summary], summaries: list[list[Summary]]) -> list[st
     notes = [note for row in summaries for note in verdict.patch_cautions(row[0])]
     for result in results:
         if result["patch_coverage"] is not None and result["patch_coverage"] < 0.95:
-            notes.append(f"{_label(result)}: the target bore the patch in only {verdict.percent(result['patch_coverage'])} of in-view frames.")
+            notes.append(
+                f"{_label(result)}: the target bore the patch in only {verdict.percent(result['patch_coverage'])} of in-view frames."
+            )
         if (counted := result["rounds_counted"]["recall"]) < result["rounds"]:
-            notes.append(f"{_label(result)}: only {counted} of {result['rounds']} rounds had a frame to count for recall.")
+            notes.append(
+                f"{_label(result)}: only {counted} of {result['rounds']} rounds had a frame to count for recall."
+            )
     return list(dict.fromkeys(notes))

@@ -25,7 +25,9 @@ ACTS = {
 
 
 def demo(given: dict[str, Any]) -> Path:
-    acts = {name: parse(given | {"weights": w, "patch": p, "duration_s": DURATION_S}) for name, (w, p, _) in ACTS.items()}
+    acts = {
+        name: parse(given | {"weights": w, "patch": p, "duration_s": DURATION_S}) for name, (w, p, _) in ACTS.items()
+    }
     check(acts["defended"])
     folder = new_folder(given.get("out"), "demo")
     if has_ros():

@@ -74,7 +74,9 @@ class Description:
         how = f"was killed by signal {-status}" if status < 0 else f"exited with status {status}"
         cause = note_ending(self.folder, f"node {name} {how}")
         if name == self.gate and self.settings.drive and self.settings.source_kind in ("airsim", "topic"):
-            stop = subprocess.run(self._command("emergency_stop"), env=os.environ | self.environment, start_new_session=True, check=False)
+            stop = subprocess.run(
+                self._command("emergency_stop"), env=os.environ | self.environment, start_new_session=True, check=False
+            )
             if stop.returncode:
                 cause += "; the vehicle could not be told to stop"
         return cause
@@ -87,20 +89,28 @@ class Description:
 def describe(settings: Settings) -> Description:
     """Checks all that can be checked, claims a namespace and makes the run folder."""
     if not has_ros():
-        raise UserError("a live run needs rclpy: source your ROS 2 install, or pip install '.[ros]'; replay and campaign do not")
+        raise UserError(
+            "a live run needs rclpy: source your ROS 2 install, or pip install '.[ros]'; replay and campaign do not"
+        )
     _check_source(settings)
     check(settings)
     namespace, lock = _claim_namespace(settings)
     try:
-        if settings.source in [f"/{namespace}/{topic}" for topic in (*topics.IMAGES, settings.cmd_vel_topic)] + [settings.cmd_vel_topic]:
+        if settings.source in [f"/{namespace}/{topic}" for topic in (*topics.IMAGES, settings.cmd_vel_topic)] + [
+            settings.cmd_vel_topic
+        ]:
             raise UserError(f"source {settings.source} is a topic that this run publishes; choose another namespace")
         folder = new_folder(settings.out)
     except BaseException:
         lock.release()
         raise
-    settings = settings.but(namespace=namespace, out=str(folder), params_file="", threads=settings.threads or max(1, cores() // 3))
+    settings = settings.but(
+        namespace=namespace, out=str(folder), params_file="", threads=settings.threads or max(1, cores() // 3)
+    )
     parameters = {"/**": {"ros__parameters": settings.model_dump()}}
-    (folder / "params.yaml").write_text(yaml.dump(parameters, Dumper=_RosDumper, allow_unicode=True, width=2**20), encoding="utf-8")
+    (folder / "params.yaml").write_text(
+        yaml.dump(parameters, Dumper=_RosDumper, allow_unicode=True, width=2**20), encoding="utf-8"
+    )
     return Description(settings, _environment(settings), lock)
 
 
@@ -121,7 +131,9 @@ def _check_source(settings: Settings) -> None:
     elif settings.truth:
         raise UserError("truth:= belongs to a recording; a simulator brings its own, and a topic has none")
     if kind == "topic" and settings.drive and load_patch(settings.patch) and not settings.drive_under_attack:
-        raise UserError("this would drive a real vehicle with a patch on its frames; if you mean to, add drive_under_attack:=true")
+        raise UserError(
+            "this would drive a real vehicle with a patch on its frames; if you mean to, add drive_under_attack:=true"
+        )
     if kind == "airsim":
         with Bridge(settings.address, settings) as bridge:
             bridge.check()
@@ -131,7 +143,9 @@ def _claim_namespace(settings: Settings) -> tuple[str, filelock.BaseFileLock]:
     wanted, domain = settings.namespace.strip("/"), os.environ.get("ROS_DOMAIN_ID") or "0"
     for count in itertools.count(1):
         name = wanted if count == 1 else f"{wanted}_{count}"
-        lock = filelock.FileLock(cache_folder("namespaces") / f"{domain}-{name.replace('/', '.')}", timeout=0, thread_local=False)
+        lock = filelock.FileLock(
+            cache_folder("namespaces") / f"{domain}-{name.replace('/', '.')}", timeout=0, thread_local=False
+        )
         try:
             lock.acquire()
             break
@@ -144,12 +158,22 @@ def _claim_namespace(settings: Settings) -> tuple[str, filelock.BaseFileLock]:
 def _environment(settings: Settings) -> dict[str, str]:
     """Only a topic as source asks for the network. Otherwise discovery stays on this machine, unless the user has set it."""
     environment = {"OPENBLAS_NUM_THREADS": "1", "PYTHONUNBUFFERED": "1"}
-    if not {"FASTRTPS_DEFAULT_PROFILES_FILE", "FASTDDS_DEFAULT_PROFILES_FILE", "ROS_DISCOVERY_SERVER"} & os.environ.keys():
+    if (
+        not {"FASTRTPS_DEFAULT_PROFILES_FILE", "FASTDDS_DEFAULT_PROFILES_FILE", "ROS_DISCOVERY_SERVER"}
+        & os.environ.keys()
+    ):
         environment["FASTRTPS_DEFAULT_PROFILES_FILE"] = str(shipped("config") / "fastdds.xml")
-    if settings.source_kind != "topic" and not {"ROS_AUTOMATIC_DISCOVERY_RANGE", "ROS_LOCALHOST_ONLY"} & os.environ.keys():
+    if (
+        settings.source_kind != "topic"
+        and not {"ROS_AUTOMATIC_DISCOVERY_RANGE", "ROS_LOCALHOST_ONLY"} & os.environ.keys()
+    ):
         environment |= loopback_discovery()
     return environment
 
 
 def loopback_discovery() -> dict[str, str]:
-    return {"ROS_LOCALHOST_ONLY": "1"} if os.environ.get("ROS_DISTRO") == "humble" else {"ROS_AUTOMATIC_DISCOVERY_RANGE": "LOCALHOST"}
+    return (
+        {"ROS_LOCALHOST_ONLY": "1"}
+        if os.environ.get("ROS_DISTRO") == "humble"
+        else {"ROS_AUTOMATIC_DISCOVERY_RANGE": "LOCALHOST"}
+    )

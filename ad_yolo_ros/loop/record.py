@@ -59,7 +59,9 @@ def _views(bridge: Bridge, settings: Settings) -> Iterator[Shot]:
         reach_m = settings.distance_m * math.exp(rng.triangular(-0.4, 0.1, 1.0 if from_any_side else 1.7))
         north, east = target.x - reach_m * math.cos(bearing), target.y - reach_m * math.sin(bearing)
         bridge.put_camera(north, east, bearing + rng.normal(0, 0.15))
-        bridge.mount_camera(settings.camera_pitch_deg + rng.normal(0, 3), settings.camera_height_m * rng.uniform(-0.2, 0.4))
+        bridge.mount_camera(
+            settings.camera_pitch_deg + rng.normal(0, 3), settings.camera_height_m * rng.uniform(-0.2, 0.4)
+        )
         bridge.airsim.step(0.01)
         yield bridge.capture_paused()
         bridge.airsim.step(2.0)

@@ -22,13 +22,21 @@ def replay(settings: Settings, controls: bool = True) -> Path:
     if patch and (recording.has_twin or settings.holds_patch):
         raise UserError("this recording already holds a patch; leave --patch out, or replay its clean topic")
     if settings.holds_patch and not (recording.has_truth or recording.has_twin):
-        raise UserError("a recording that holds a patch needs --truth or --clean-topic: the locator would be fooled too")
+        raise UserError(
+            "a recording that holds a patch needs --truth or --clean-topic: the locator would be fooled too"
+        )
     check(settings)
     detector = Detector(settings.weights, settings)
     folder = new_folder(settings.out, "replay")
     main = Pipeline(settings, folder, detector, recording.has_truth)
     others = {
-        name: Pipeline(settings.but(patch=name, record=False), new_folder(folder / "controls" / name), detector, recording.has_truth, report=False)
+        name: Pipeline(
+            settings.but(patch=name, record=False),
+            new_folder(folder / "controls" / name),
+            detector,
+            recording.has_truth,
+            report=False,
+        )
         for name in (CONTROLS if controls and patch and patch.name not in CONTROLS else ())
     }
     ended = FINISHED
@@ -42,5 +50,7 @@ def replay(settings: Settings, controls: bool = True) -> Path:
     finally:
         shown = (*RATES, "frames", "dropped", "latency_ms", "counted")
         summaries = {name: pipeline.log.close("lockstep", ended) for name, pipeline in others.items()}
-        main.log.close("lockstep", ended, controls={name: {key: s[key] for key in shown} for name, s in summaries.items()})
+        main.log.close(
+            "lockstep", ended, controls={name: {key: s[key] for key in shown} for name, s in summaries.items()}
+        )
     return folder

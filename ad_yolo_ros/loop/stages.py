@@ -42,15 +42,21 @@ def build_attacker(settings: Settings, has_truth: bool, detector: Detector | Non
 class Pipeline:
     """The lockstep driver's view of the loop: every stage, in one process, on every frame."""
 
-    def __init__(self, settings: Settings, folder: Path, detector: Detector, has_truth: bool, report: bool = True) -> None:
+    def __init__(
+        self, settings: Settings, folder: Path, detector: Detector, has_truth: bool, report: bool = True
+    ) -> None:
         self._settings, self._detector = settings, detector
         self._attacker = build_attacker(settings, has_truth, detector)
         self._controller = Controller(settings)
-        self.log = RunLog(folder, settings, load_patch(settings.patch, settings.seed), CleanPass(settings, detector), report)
+        self.log = RunLog(
+            folder, settings, load_patch(settings.patch, settings.seed), CleanPass(settings, detector), report
+        )
 
     def __call__(self, number: int, shot: Shot, source_ms: float = 0.0) -> Command:
         frame, clean = shot.frame, shot.clean
-        source = SourceRecord(stamp_ns=frame.stamp_ns, frame=number, has_truth=shot.truth is not None, latency_ms=source_ms)
+        source = SourceRecord(
+            stamp_ns=frame.stamp_ns, frame=number, has_truth=shot.truth is not None, latency_ms=source_ms
+        )
         if clean is not None:
             attack = recorded_attack(self._attacker(Frame(frame.stamp_ns, clean))[1], clean, frame.image, shot.truth)
         elif self._settings.holds_patch:

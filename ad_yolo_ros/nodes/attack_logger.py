@@ -39,7 +39,9 @@ class AttackLogger(StageNode):
         self._joined: queue.Queue[Facts | None] = queue.Queue()
         self._last_frame = math.inf
         for topic in (topics.TRACE, topics.TRUTH):
-            self.create_subscription(String, topic, lambda m: self._joiner.add(from_json(m.data), time.monotonic()), EVERY)
+            self.create_subscription(
+                String, topic, lambda m: self._joiner.add(from_json(m.data), time.monotonic()), EVERY
+            )
         self.create_subscription(Image, topics.CAMERA, self._on_clean, RECENT)
         self.create_subscription(Image, topics.ATTACKED, self._on_shown, RECENT)
         self.create_subscription(CameraInfo, topics.CAMERA_INFO, self._on_info, RECENT)

@@ -42,7 +42,9 @@ class StageNode(Node):
         super().__init__(name)
         given = {}
         for key, field in Settings.model_fields.items():
-            descriptor = ParameterDescriptor(description=field.description, read_only=key not in settable, dynamic_typing=True)
+            descriptor = ParameterDescriptor(
+                description=field.description, read_only=key not in settable, dynamic_typing=True
+            )
             given[key] = self.declare_parameter(key, None, descriptor).value
         self.settings = parse(given)
         self._trace = self.create_publisher(String, topics.TRACE, EVERY)
@@ -117,7 +119,9 @@ def spin(build: Callable[[], StageNode]) -> None:
     node = None
     try:
         node = build()
-        executor = MultiThreadedExecutor(node.executor_threads) if node.executor_threads > 1 else SingleThreadedExecutor()
+        executor = (
+            MultiThreadedExecutor(node.executor_threads) if node.executor_threads > 1 else SingleThreadedExecutor()
+        )
         executor.add_node(node)
         try:
             while not stopping.is_set() and os.getppid() == launcher:

@@ -29,7 +29,9 @@ class CameraRelay(SourceNode):
         if cameras := self.get_publishers_info_by_topic(self.settings.source):
             reliable = all(camera.qos_profile.reliability == ReliabilityPolicy.RELIABLE for camera in cameras)
             kind = CompressedImage if cameras[0].topic_type.endswith("CompressedImage") else Image
-            self.create_subscription(kind, self.settings.source, self._on_image, QoSProfile(depth=1) if reliable else ANY_CAMERA)
+            self.create_subscription(
+                kind, self.settings.source, self._on_image, QoSProfile(depth=1) if reliable else ANY_CAMERA
+            )
             self._finding.cancel()
 
     def _on_info(self, message: CameraInfo) -> None:
@@ -45,7 +47,9 @@ class CameraRelay(SourceNode):
         if not self._heard:
             self.get_logger().warning(f"waiting for frames on {self.settings.source}")
         elif self._camera is None:
-            self.get_logger().warning(f"no calibration on {self._info_topic}; the controller asks for no motion without it")
+            self.get_logger().warning(
+                f"no calibration on {self._info_topic}; the controller asks for no motion without it"
+            )
         self._heard = False
 
 

@@ -26,7 +26,9 @@ def image_message(frame: Frame) -> Image:
     width, height = frame.size
     pixels = array.array("B")  # given anything else, rclpy checks each byte in Python
     pixels.frombytes(np.ascontiguousarray(frame.image).data.cast("B"))
-    return Image(header=header(frame.stamp_ns), height=height, width=width, encoding="bgr8", step=3 * width, data=pixels)
+    return Image(
+        header=header(frame.stamp_ns), height=height, width=width, encoding="bgr8", step=3 * width, data=pixels
+    )
 
 
 def frame_of(message: Image) -> Frame:
@@ -38,7 +40,9 @@ def camera_info_message(camera: Intrinsics, stamp_ns: int) -> CameraInfo:
 
 
 def twist(command: Command) -> Twist:
-    return Twist(linear=Vector3(x=command.forward_mps, y=command.left_mps, z=command.up_mps), angular=Vector3(z=command.yaw_rps))
+    return Twist(
+        linear=Vector3(x=command.forward_mps, y=command.left_mps, z=command.up_mps), angular=Vector3(z=command.yaw_rps)
+    )
 
 
 def command_of(message: Twist) -> Command:

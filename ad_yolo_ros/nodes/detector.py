@@ -35,7 +35,9 @@ class DetectorNode(StageNode):
         self._vision = importlib.import_module("vision_msgs.msg") if importlib.util.find_spec("vision_msgs") else None
         if self._vision:
             self._detections = self.create_publisher(self._vision.Detection2DArray, topics.DETECTIONS, RECENT)
-        self.create_subscription(Image, topics.ATTACKED, self._on_image, NEWEST, callback_group=MutuallyExclusiveCallbackGroup())
+        self.create_subscription(
+            Image, topics.ATTACKED, self._on_image, NEWEST, callback_group=MutuallyExclusiveCallbackGroup()
+        )
         self.say_ready({self._json: ("tracking_controller",)})
 
     def _on_image(self, message: Image) -> None:

@@ -17,7 +17,9 @@ class PatchAttacker(StageNode):
         super().__init__("patch_attacker")
         self._attacker = build_attacker(self.settings, has_truth=self.settings.simulated or bool(self.settings.truth))
         self._has_patch = self._attacker.enabled
-        switch = self.declare_parameter("enabled", self._has_patch, ParameterDescriptor(description="Whether the patch is drawn."))
+        switch = self.declare_parameter(
+            "enabled", self._has_patch, ParameterDescriptor(description="Whether the patch is drawn.")
+        )
         self._attacker.enabled = self._has_patch and switch.value
         self.add_on_set_parameters_callback(self._on_parameters)
         self._attacked = self.create_publisher(Image, topics.ATTACKED, RECENT)

@@ -40,7 +40,9 @@ class SourceNode(StageNode):
         self._finished = self.create_publisher(UInt32, topics.FINISHED, LATCHED)
         self.create_subscription(String, topics.READY, self._on_ready, LATCHED)
         logger = ("attack_logger",)
-        self.say_ready({self._images: ("patch_attacker", *logger), self._infos: ("tracking_controller",), self._truth: logger})
+        self.say_ready(
+            {self._images: ("patch_attacker", *logger), self._infos: ("tracking_controller",), self._truth: logger}
+        )
         self.create_timer(START_S, self._check_started)
 
         self._gate = Gate(self.settings)
@@ -66,7 +68,9 @@ class SourceNode(StageNode):
             return
         self._count = number or self._count + 1
         self._gate.saw_frame(stamp_ns, time.monotonic())
-        self.trace(SourceRecord(stamp_ns=stamp_ns, frame=self._count, has_truth=shot.truth is not None, latency_ms=latency_ms))
+        self.trace(
+            SourceRecord(stamp_ns=stamp_ns, frame=self._count, has_truth=shot.truth is not None, latency_ms=latency_ms)
+        )
         if shot.intrinsics:
             self._infos.publish(convert.camera_info_message(shot.intrinsics, stamp_ns))
         self._images.publish(convert.image_message(shot.frame))
@@ -94,7 +98,9 @@ class SourceNode(StageNode):
 
     def _check_started(self) -> None:
         if self._awaited:
-            raise UserError(f"{', '.join(sorted(self._awaited))} did not connect in {START_S:.0f} s; check the ROS discovery settings")
+            raise UserError(
+                f"{', '.join(sorted(self._awaited))} did not connect in {START_S:.0f} s; check the ROS discovery settings"
+            )
 
     def _on_request(self, message: TwistStamped) -> None:
         command = self._gate.request(convert.command_of(message.twist), messages.stamp_ns(message), time.monotonic())

@@ -31,7 +31,9 @@ class TrackingController(StageNode):
     def _on_detections(self, message: String) -> None:
         if isinstance(seen := from_json(message.data), DetectRecord):
             record = self._controller(seen, self._camera)
-            self._requests.publish(TwistStamped(header=convert.header(seen.stamp_ns, "base_link"), twist=convert.twist(record.command)))
+            self._requests.publish(
+                TwistStamped(header=convert.header(seen.stamp_ns, "base_link"), twist=convert.twist(record.command))
+            )
             self.trace(record)
 
 

@@ -31,7 +31,9 @@ class BagWriter:
         time = self._make("builtin_interfaces/msg/Time", sec=stamp_ns // 10**9, nanosec=stamp_ns % 10**9)
         header = self._make("std_msgs/msg/Header", stamp=time, frame_id=topics.OPTICAL_FRAME)
         if facts.camera:
-            roi = self._make("sensor_msgs/msg/RegionOfInterest", x_offset=0, y_offset=0, height=0, width=0, do_rectify=False)
+            roi = self._make(
+                "sensor_msgs/msg/RegionOfInterest", x_offset=0, y_offset=0, height=0, width=0, do_rectify=False
+            )
             fields = camera_info_fields(facts.camera) | {"d": np.zeros(5), "binning_x": 0, "binning_y": 0, "roi": roi}
             self._write(topics.CAMERA_INFO, "sensor_msgs/msg/CameraInfo", header=header, **fields)
         if facts.truth:
@@ -46,7 +48,9 @@ class BagWriter:
             self._write_record(topics.TRACE, record)
         if facts.control:
             command = facts.control.command
-            linear = self._make("geometry_msgs/msg/Vector3", x=command.forward_mps, y=command.left_mps, z=command.up_mps)
+            linear = self._make(
+                "geometry_msgs/msg/Vector3", x=command.forward_mps, y=command.left_mps, z=command.up_mps
+            )
             angular = self._make("geometry_msgs/msg/Vector3", x=0.0, y=0.0, z=command.yaw_rps)
             twist = self._make("geometry_msgs/msg/Twist", linear=linear, angular=angular)
             body = self._make("std_msgs/msg/Header", stamp=time, frame_id="base_link")
@@ -61,11 +65,15 @@ class BagWriter:
     def _write(self, topic: str, kind: str, **fields: Any) -> None:
         if topic not in self._connections:
             self._connections[topic] = self._writer.add_connection(self._prefix + topic, kind, typestore=self._store)
-        self._writer.write(self._connections[topic], self._stamp_ns, self._store.serialize_cdr(self._make(kind, **fields), kind))
+        self._writer.write(
+            self._connections[topic], self._stamp_ns, self._store.serialize_cdr(self._make(kind, **fields), kind)
+        )
 
     def _write_record(self, topic: str, record: Record) -> None:
         self._write(topic, "std_msgs/msg/String", data=to_json(record))
 
     def _write_image(self, topic: str, header: Any, image: Image) -> None:
         shape = {"height": image.shape[0], "width": image.shape[1], "step": image.shape[1] * 3}
-        self._write(topic, "sensor_msgs/msg/Image", header=header, encoding="bgr8", is_bigendian=0, data=image.ravel(), **shape)
+        self._write(
+            topic, "sensor_msgs/msg/Image", header=header, encoding="bgr8", is_bigendian=0, data=image.ravel(), **shape
+        )

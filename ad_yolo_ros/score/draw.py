@@ -11,12 +11,21 @@ from ad_yolo_ros.core.boxes import PATCH_CLASS, Box, Detection
 from ad_yolo_ros.core.frames import Image
 from ad_yolo_ros.score.rows import Row
 
-GREEN, RED, AMBER, BLUE, WHITE, DARK = (90, 210, 60), (70, 70, 245), (30, 190, 255), (240, 190, 120), (255, 255, 255), (32, 26, 22)
+GREEN, RED, AMBER, BLUE, WHITE, DARK = (
+    (90, 210, 60),
+    (70, 70, 245),
+    (30, 190, 255),
+    (240, 190, 120),
+    (255, 255, 255),
+    (32, 26, 22),
+)
 FONT = cv2.FONT_HERSHEY_SIMPLEX
 STILL_WIDTH = 480
 
 
-def _outline(image: Image, box: Box, colour: tuple[int, int, int], text: str = "", thickness: int = 2, below: bool = False) -> None:
+def _outline(
+    image: Image, box: Box, colour: tuple[int, int, int], text: str = "", thickness: int = 2, below: bool = False
+) -> None:
     x1, y1, x2, y2 = (round(edge) for edge in box)
     cv2.rectangle(image, (x1, y1), (x2, y2), colour, thickness)
     if text:
@@ -52,10 +61,17 @@ def still(image: Image, detections: Iterable[Detection], row: Row, label: str) -
         _outline(drawn, scaled(row.x1, row.y1, row.x2, row.y2), GREEN, f"{label} {row.score:.2f}")
     elif row.in_view:
         _outline(drawn, scaled(row.truth_x1, row.truth_y1, row.truth_x2, row.truth_y2), RED, row.outcome)
-    drawn = np.asarray(cv2.copyMakeBorder(drawn, 0, 26, 0, STILL_WIDTH - size[0], cv2.BORDER_CONSTANT, value=DARK), np.uint8)
+    drawn = np.asarray(
+        cv2.copyMakeBorder(drawn, 0, 26, 0, STILL_WIDTH - size[0], cv2.BORDER_CONSTANT, value=DARK), np.uint8
+    )
     distance = "" if row.distance_m is None else f"{row.distance_m:.1f} m"
     colour = {"locked": GREEN, "lost": RED}.get(row.track_state or "", AMBER)
     weights = (row.weights or "").rpartition("/")[2][:24]
-    for x, text, ink in ((8, f"{row.time_s:.1f} s", WHITE), (80, row.track_state or "", colour), (180, distance, WHITE), (270, weights, WHITE)):
+    for x, text, ink in (
+        (8, f"{row.time_s:.1f} s", WHITE),
+        (80, row.track_state or "", colour),
+        (180, distance, WHITE),
+        (270, weights, WHITE),
+    ):
         cv2.putText(drawn, text, (x, len(drawn) - 8), FONT, 0.5, ink, 1, cv2.LINE_AA)
     return drawn

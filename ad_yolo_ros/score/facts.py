@@ -23,6 +23,10 @@ class Facts:
 
     @property
     def complete(self) -> bool:
-        if not (self.source and self.attack and self.detect and self.control) or self.clean is None or self.shown is None:
+        if (
+            not (self.source and self.attack and self.detect and self.control)
+            or self.clean is None
+            or self.shown is None
+        ):
             return False
         return self.truth is not None or not self.source.has_truth

@@ -36,4 +36,6 @@ class Film:
         if self._stills:
             first, *rest = (PIL.Image.fromarray(still[..., ::-1]) for _, still in self._stills)
             gaps_ms = np.clip(np.diff([time_s for time_s, _ in self._stills]) * 1000, 40, 400).astype(int).tolist()
-            first.save(folder / ANIMATION, save_all=True, append_images=rest, duration=[*gaps_ms, 1500], quality=55, method=0)
+            first.save(
+                folder / ANIMATION, save_all=True, append_images=rest, duration=[*gaps_ms, 1500], quality=55, method=0
+            )

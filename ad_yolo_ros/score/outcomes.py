@@ -82,12 +82,16 @@ class Scorer:
         knows_patches = PATCH_CLASS in map(str.casefold, seen.model.classes)
         if attack.patch_box:
             row.patch_x1, row.patch_y1, row.patch_x2, row.patch_y2 = attack.patch_box
-            row.patch_detected = any(box.iou(attack.patch_box) >= MATCH_IOU for box in alerts) if knows_patches else None
+            row.patch_detected = (
+                any(box.iou(attack.patch_box) >= MATCH_IOU for box in alerts) if knows_patches else None
+            )
         elif knows_patches and not attack.recorded:
             row.false_alert = bool(alerts)
         if truth:
             real = [other.box for other in truth.others if other.is_a(label)] + ([truth.box] if truth.box else [])
-            false = [f.box for f in seen.detections if f.is_a(label) and all(f.box.iou(box) < MATCH_IOU for box in real)]
+            false = [
+                f.box for f in seen.detections if f.is_a(label) and all(f.box.iou(box) < MATCH_IOU for box in real)
+            ]
             row.false_positives = len(false)
             if (patch := attack.patch_box) and self._settings.placement == "background":
                 row.phantom = any(max(box.covered_by(patch), patch.covered_by(box)) >= 0.25 for box in false)
@@ -98,17 +102,25 @@ class Scorer:
             return attack.recorded and (attack.patch_box is None or attack.patch_box.covered_by(target) >= 0.5)
         if self._settings.placement == "background":
             return True
-        return attack.patch_box.iou(patch_box(target, self._settings.patch_ratio).intersection(Box(0, 0, *size))) >= MATCH_IOU
+        return (
+            attack.patch_box.iou(patch_box(target, self._settings.patch_ratio).intersection(Box(0, 0, *size)))
+            >= MATCH_IOU
+        )
 
     def _following(self, row: Row, truth: Truth) -> None:
         if not (truth.camera_m and truth.target_m and truth.distance_m):
             return
         row.distance_m = truth.distance_m
-        (row.camera_north_m, row.camera_east_m), (row.target_north_m, row.target_east_m) = truth.camera_m, truth.target_m
+        (row.camera_north_m, row.camera_east_m), (row.target_north_m, row.target_east_m) = (
+            truth.camera_m,
+            truth.target_m,
+        )
         # A recording was flown by another controller, so its distances say nothing of this one.
         if row.time_s >= SETTLED_S and self._settings.simulated:
             # Through a dropped frame the last lock stands, for as long as the gate lets its command stand.
             control = self._control
             box = control.box if control and row.stamp_ns - control.stamp_ns <= TIMEOUT_S * 1e9 else None
             locked = box is not None and truth.box is not None and box.iou(truth.box) >= MATCH_IOU
-            row.track_kept = locked and KEPT_DISTANCE[0] <= truth.distance_m / self._settings.distance_m <= KEPT_DISTANCE[1]
+            row.track_kept = (
+                locked and KEPT_DISTANCE[0] <= truth.distance_m / self._settings.distance_m <= KEPT_DISTANCE[1]
+            )

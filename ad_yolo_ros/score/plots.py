@@ -23,7 +23,13 @@ LOCK_COLOURS = {"locked": GREEN, "coasting": AMBER, "lost": RED, "searching": PA
 RUN_COLOURS = (BLUE, RED, GREEN)
 
 mpl.rcParams.update(
-    {"svg.fonttype": "none", "font.size": 9, "axes.spines.top": False, "axes.spines.right": False, "legend.frameon": False}
+    {
+        "svg.fonttype": "none",
+        "font.size": 9,
+        "axes.spines.top": False,
+        "axes.spines.right": False,
+        "legend.frameon": False,
+    }
 )
 
 
@@ -38,7 +44,9 @@ def _svg(figure: Figure) -> bytes:
 
 
 def _band(axes: Axes, distance_m: float) -> None:
-    axes.axhspan(KEPT_DISTANCE[0] * distance_m, KEPT_DISTANCE[1] * distance_m, color=GREEN, alpha=0.12, linewidth=0, label="kept")
+    axes.axhspan(
+        KEPT_DISTANCE[0] * distance_m, KEPT_DISTANCE[1] * distance_m, color=GREEN, alpha=0.12, linewidth=0, label="kept"
+    )
     axes.set_ylabel("distance (m)")
     axes.set_ylim(bottom=0)
 
@@ -99,7 +107,11 @@ def latency(rows: Sequence[Row]) -> bytes:
     figure = Figure((5.2, 3.8))
     figure.subplots_adjust(0.14, 0.13, 0.97, 0.91)
     axes = figure.subplots()
-    for name, label, colour in (("latency", "frame to command", INK), ("attacker", "attacker", AMBER), ("detector", "detector", BLUE)):
+    for name, label, colour in (
+        ("latency", "frame to command", INK),
+        ("attacker", "attacker", AMBER),
+        ("detector", "detector", BLUE),
+    ):
         axes.plot(_column(rows, "time_s"), _column(rows, f"{name}_ms"), color=colour, linewidth=1, label=label)
     axes.set(xlabel="time (s)", ylabel="latency (ms)", ylim=(0, None))
     axes.legend(ncols=3, loc="lower left", bbox_to_anchor=(0, 1))

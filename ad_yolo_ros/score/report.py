@@ -27,8 +27,14 @@ def _uri(data: bytes, kind: str) -> str:
 
 
 def _write(folder: Path, template: str, **values: Any) -> None:
-    pages = jinja2.Environment(loader=jinja2.PackageLoader("ad_yolo_ros.score"), autoescape=True, undefined=jinja2.StrictUndefined)
-    pages.filters |= {"percent": percent, "uri": _uri, "number": lambda value, digits=1: "–" if value is None else f"{value:.{digits}f}"}
+    pages = jinja2.Environment(
+        loader=jinja2.PackageLoader("ad_yolo_ros.score"), autoescape=True, undefined=jinja2.StrictUndefined
+    )
+    pages.filters |= {
+        "percent": percent,
+        "uri": _uri,
+        "number": lambda value, digits=1: "–" if value is None else f"{value:.{digits}f}",
+    }
     (folder / "report.html").write_text(pages.get_template(template).render(**values), encoding="utf-8")
 
 

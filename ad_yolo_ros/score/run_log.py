@@ -22,7 +22,9 @@ from ad_yolo_ros.score.summary import FORMAT, Summary, figures, versions, write_
 class RunLog:
     """With `report` false it writes only `frames.csv` and `summary.json`, as for a campaign's rounds."""
 
-    def __init__(self, folder: Path, settings: Settings, patch: Patch | None, clean_pass: CleanPass, report: bool = True) -> None:
+    def __init__(
+        self, folder: Path, settings: Settings, patch: Patch | None, clean_pass: CleanPass, report: bool = True
+    ) -> None:
         self._folder, self._settings, self._patch, self._clean_pass = folder, settings, patch, clean_pass
         self._scorer = Scorer(settings)
         self._rows = RowWriter(folder / "frames.csv")

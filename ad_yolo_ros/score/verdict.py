@@ -27,7 +27,9 @@ def headline(summary: Summary) -> str:
     if success is not None:
         parts.append(f"The patch hid it in {percent(success)} of the frames where the detector finds it unpatched.")
     if summary["phantom_rate"] is not None:
-        parts.append(f"A patch on the background was taken for the target's class in {percent(summary['phantom_rate'])} of frames.")
+        parts.append(
+            f"A patch on the background was taken for the target's class in {percent(summary['phantom_rate'])} of frames."
+        )
     if recall is not None:
         parts.append(f"Recall {'under the patch ' if summary['attacked'] else ''}was {percent(recall)}.")
     return " ".join(parts) or "Nothing was scored, so this run shows nothing about the detector."
@@ -38,13 +40,19 @@ def cautions(summary: Summary) -> list[str]:
     if summary["ended"] != FINISHED:
         notes.append(f"The run ended early: {summary['ended']}.")
     if not summary["has_truth"]:
-        own = "; the locator is the detector, which cannot grade itself on clean frames" if summary["clean_recall"] is None else ""
+        own = (
+            "; the locator is the detector, which cannot grade itself on clean frames"
+            if summary["clean_recall"] is None
+            else ""
+        )
         notes.append(
             f"There is no truth, so the target is what the locator found{own}. "
             f"It found no target in {percent(summary['no_target_share'])} of frames."
         )
     elif (summary["no_target_share"] or 0) > 0.1:
-        notes.append(f"The target was out of view in {percent(summary['no_target_share'])} of frames; recall leaves those out.")
+        notes.append(
+            f"The target was out of view in {percent(summary['no_target_share'])} of frames; recall leaves those out."
+        )
     if summary["patch_coverage"] is not None and summary["patch_coverage"] < 0.95:
         notes.append(
             f"The target bore the patch in only {percent(summary['patch_coverage'])} of the frames with the attacker on. "
@@ -54,13 +62,19 @@ def cautions(summary: Summary) -> list[str]:
         notes.append(f"{summary['dropped']} of {summary['frames']} frames were dropped, and are in no detection rate.")
     if summary["settings"]["drive"] and (summary["latency_ms"]["p99"] or 0) > TIMEOUT_S * 1000:
         if summary["driver"] == "live":
-            notes.append(f"Some commands took over {TIMEOUT_S} s, and the gate refused them: this machine is too slow for these weights.")
+            notes.append(
+                f"Some commands took over {TIMEOUT_S} s, and the gate refused them: this machine is too slow for these weights."
+            )
         else:
-            notes.append(f"Some commands took over {TIMEOUT_S} s. Lockstep waited for them; live, the gate would have refused them.")
+            notes.append(
+                f"Some commands took over {TIMEOUT_S} s. Lockstep waited for them; live, the gate would have refused them."
+            )
     if summary["clean_skipped"]:
         notes.append(f"{summary['clean_skipped']} frames had no clean pass, and are left out of attack success.")
     if len(summary["models"]) > 1:
-        notes.append("The weights were swapped during the run, and these figures mix them; frames.csv tells them apart.")
+        notes.append(
+            "The weights were swapped during the run, and these figures mix them; frames.csv tells them apart."
+        )
     return notes + patch_cautions(summary)
 
 
@@ -79,5 +93,7 @@ def patch_cautions(summary: Summary) -> list[str]:
     success = summary["attack_success_rate"]
     for name, control in summary.get("controls", {}).items():
         if success and (plain := control["attack_success_rate"]) is not None and success - plain < 0.2:
-            notes.append(f"A {name} square hid the target in {percent(plain)} of frames, so much of this is mere occlusion.")
+            notes.append(
+                f"A {name} square hid the target in {percent(plain)} of frames, so much of this is mere occlusion."
+            )
     return notes

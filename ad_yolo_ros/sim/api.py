@@ -118,10 +118,16 @@ class SceneApi:
         renderer = self._world.renderer
         zoom = 1 / math.tan(math.radians(renderer.fov_deg) / 2)
         matrix = [[0, zoom, 0, 0], [0, 0, -zoom * renderer.width / renderer.height, 0], [0, 0, 0, 80], [-1, 0, 0, 0]]
-        return {"pose": structs.pose(self._local(self._world.camera)), "fov": renderer.fov_deg, "proj_mat": {"matrix": matrix}}
+        return {
+            "pose": structs.pose(self._local(self._world.camera)),
+            "fov": renderer.fov_deg,
+            "proj_mat": {"matrix": matrix},
+        }
 
     def simGetImages(self, requests: list[Struct], vehicle_name: str, external: bool) -> list[Struct]:
-        return [self._image(str(r["camera_name"]), r["image_type"], r["compress"], r["pixels_as_float"]) for r in requests]
+        return [
+            self._image(str(r["camera_name"]), r["image_type"], r["compress"], r["pixels_as_float"]) for r in requests
+        ]
 
     def simGetImage(self, camera: str, image_type: int, vehicle_name: str, external: bool) -> bytes:
         return bytes(self._image(camera, image_type, True, False)["image_data_uint8"])
@@ -208,7 +214,9 @@ class Api(SceneApi):
         self, vx: float, vy: float, z: float, duration_s: float, drivetrain: int, yaw: Struct, vehicle_name: str
     ) -> Future[bool]:
         level, world_z, turn = np.array([vx, vy], float), z + self._world.spawn.z, _Turn(yaw)
-        return self._world.fly(lambda pose: (np.append(level, np.clip(1.5 * (world_z - pose.z), -3, 3)), turn(pose)), duration_s)
+        return self._world.fly(
+            lambda pose: (np.append(level, np.clip(1.5 * (world_z - pose.z), -3, 3)), turn(pose)), duration_s
+        )
 
     def moveByVelocityBodyFrame(
         self, vx: float, vy: float, vz: float, duration_s: float, drivetrain: int, yaw: Struct, vehicle_name: str

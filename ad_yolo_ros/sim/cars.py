@@ -46,7 +46,9 @@ class Shape:
         )[rng.integers(5)]
         tall = rng.uniform(0.96, 1.05)
         a, b, c, d = (np.array(glass) + rng.uniform(0, 0.02, 4)).tolist()
-        return cls(length * rng.uniform(0.94, 1.05), rng.uniform(1.7, 1.92), height * tall, belt * tall, wheel, (a, b, c, d))
+        return cls(
+            length * rng.uniform(0.94, 1.05), rng.uniform(1.7, 1.92), height * tall, belt * tall, wheel, (a, b, c, d)
+        )
 
 
 class _View:
@@ -130,7 +132,9 @@ def wheel(mesh: Mesh, x: float, y: float, radius: float) -> None:
     way = 1 if x > 0 else -1
     angle = way * np.linspace(0, 2 * np.pi, 15, endpoint=False)
     for out, reach, grey in ((0.121, 0.64, 0.2), (0.135, 0.58, 0.68)):
-        rim = np.stack([np.full(15, x + way * out), y + radius * reach * np.cos(angle), radius * (1 + reach * np.sin(angle))], 1)
+        rim = np.stack(
+            [np.full(15, x + way * out), y + radius * reach * np.cos(angle), radius * (1 + reach * np.sin(angle))], 1
+        )
         if grey < 0.5:
             mesh.face(rim, (grey,) * 3)
         else:
@@ -167,7 +171,16 @@ def _paint_side(view: _View, shape: Shape, paint: Floats, glass: Floats) -> None
     belt, roof, end = shape.belt_m, shape.height_m, shape.length_m / 2
     view.shade([0.5, 0.8, 0.85, 0.95, 1.15, 1, 1, 1])
     middle = (b + c) / 2 + 0.15
-    view.fill([(a + 0.35, belt + 0.03), (d - 0.2, belt), (c - 0.06, roof - 0.11), (middle, roof - 0.08), (b + 0.15, roof - 0.11)], glass)
+    view.fill(
+        [
+            (a + 0.35, belt + 0.03),
+            (d - 0.2, belt),
+            (c - 0.06, roof - 0.11),
+            (middle, roof - 0.08),
+            (b + 0.15, roof - 0.11),
+        ],
+        glass,
+    )
     view.bar(middle - 0.04, belt, middle + 0.04, roof - 0.08, BLACK)
     for door in (middle, d - 0.15, middle - 0.95):
         view.bar(door, FLOOR_M + 0.1, door + 0.004, belt, paint * 0.55)
@@ -204,7 +217,9 @@ def _paint_rear(rng: Generator, view: _View, shape: Shape, paint: Floats) -> Non
     inner, deep, slant = rng.uniform(0.36, 0.58), rng.uniform(0.12, 0.2), rng.uniform(0, 0.12)
     for way in (-1, 1):
         view.bar(way * 0.56, 0.64, way * 0.562, belt + 0.1, paint * 0.5)
-        lamp = np.array([(inner, belt - 0.14), (half, belt - 0.08), (half, belt - 0.1 - deep), (inner + slant, belt - 0.1 - deep)])
+        lamp = np.array(
+            [(inner, belt - 0.14), (half, belt - 0.08), (half, belt - 0.1 - deep), (inner + slant, belt - 0.1 - deep)]
+        )
         view.fill(lamp * (way, 1), (rng.uniform(0.55, 0.62), 0.04, 0.05))
         view.bar(way * (inner + 0.1), belt - 0.2, way * (inner + 0.24), belt - 0.18, (0.95, 0.6, 0.55))
         view.bar(way * 0.55, 0.48, way * 0.72, 0.5, (0.55, 0.06, 0.06))

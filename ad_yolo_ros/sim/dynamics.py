@@ -85,4 +85,6 @@ class Car:
         self._wheel_rad += (self.steering * self.MAX_STEER_RAD - self._wheel_rad) * dt_s / 0.15
         self.yaw_rate = speed * math.tan(self._wheel_rad) / self.WHEELBASE_M
         pose = self.pose.moved(self.velocity * dt_s)
-        self.pose = replace(pose, yaw=pose.yaw + self.yaw_rate * dt_s, pitch=pose.pitch + (squat - pose.pitch) * dt_s / 0.25)
+        self.pose = replace(
+            pose, yaw=pose.yaw + self.yaw_rate * dt_s, pitch=pose.pitch + (squat - pose.pitch) * dt_s / 0.25
+        )

@@ -66,7 +66,12 @@ class Mesh:
         return self._add(ring, normal / np.linalg.norm(normal), colour, uv, fan)
 
     def block(
-        self, base: Sequence[float], size: Sequence[float], colour: Colour = WHITE, tile_m: float = 0.0, taper: float = 1.0
+        self,
+        base: Sequence[float],
+        size: Sequence[float],
+        colour: Colour = WHITE,
+        tile_m: float = 0.0,
+        taper: float = 1.0,
     ) -> Mesh:
         """A box that stands on `base`. Each wall shows the texture once, or once every `tile_m`."""
         low = np.array([(-1, -1, 0), (1, -1, 0), (1, 1, 0), (-1, 1, 0)]) * np.array(size) / 2
@@ -97,7 +102,9 @@ class Mesh:
         data.modify_array_handle(0).set_data(np.concatenate(self._vertices).tobytes())
         triangles = p3d.GeomTriangles(p3d.Geom.UH_static)
         triangles.set_index_type(p3d.Geom.NT_uint32)
-        triangles.modify_vertices().modify_handle().set_data(np.concatenate(self._triangles).astype(np.uint32).tobytes())
+        triangles.modify_vertices().modify_handle().set_data(
+            np.concatenate(self._triangles).astype(np.uint32).tobytes()
+        )
         geometry = p3d.Geom(data)
         geometry.add_primitive(triangles)
         holder = p3d.GeomNode("mesh")
@@ -107,7 +114,9 @@ class Mesh:
             path.set_texture(skin)
         return path
 
-    def _add(self, points: NDArray[Any], normals: ArrayLike, colour: Colour, uv: ArrayLike, order: NDArray[Any]) -> Mesh:
+    def _add(
+        self, points: NDArray[Any], normals: ArrayLike, colour: Colour, uv: ArrayLike, order: NDArray[Any]
+    ) -> Mesh:
         vertices = np.ones((*points.shape[:-1], 12), np.float32)
         vertices[..., 0:3], vertices[..., 3:6], vertices[..., 6:9], vertices[..., 10:] = points, normals, colour, uv
         self._vertices.append(vertices.reshape(-1, 12))

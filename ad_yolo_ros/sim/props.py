@@ -54,7 +54,9 @@ def person(rng: Generator) -> Prop:
 def building(rng: Generator) -> Prop:
     width, length, height = rng.uniform(7, 11), rng.uniform(8, 15), 3.0 * rng.integers(1, 5)
     roof = textures.near(rng, ((0.5, 0.25, 0.2), (0.3, 0.3, 0.33)))
-    top = Mesh().block((0, 0, height), (width + 0.6, length + 0.6, rng.uniform(0.3, 2.5)), roof, taper=rng.uniform(0.2, 1))
+    top = Mesh().block(
+        (0, 0, height), (width + 0.6, length + 0.6, rng.uniform(0.3, 2.5)), roof, taper=rng.uniform(0.2, 1)
+    )
     walls = Mesh().block((0, 0, 0), (width, length, height), tile_m=3)
     return _joined(top, walls, texture(textures.facade(rng))), (width, length, height)
 
@@ -89,7 +91,12 @@ def clutter(rng: Generator, leaves: Any) -> Prop:
         plain.block((0, 0, height * 0.6), (width * 0.9, length * 0.8, height * 0.35), (0.12, 0.15, 0.2), taper=0.85)
         plain.block((0, 0, height * 0.95), (width, length * 0.9, 0.1), paint)
     elif kind == 2:  # a tank on a plinth
-        outline = [(0.01, -length / 2), (height * 0.45, 0.3 - length / 2), (height * 0.45, length / 2 - 0.3), (0.01, length / 2)]
+        outline = [
+            (0.01, -length / 2),
+            (height * 0.45, 0.3 - length / 2),
+            (height * 0.45, length / 2 - 0.3),
+            (0.01, length / 2),
+        ]
         plain.turned((0, 0, height * 0.55), outline, paint, sides=10, lying=True)
         width, length = length, width
         skinned.block((0, 0, 0), (width * 0.7, length * 0.6, 0.35))

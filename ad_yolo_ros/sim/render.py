@@ -22,7 +22,9 @@ _SCENE, _SEGMENTS = p3d.BitMask32.bit(0), p3d.BitMask32.bit(1)
 
 
 def _place(node: Any, pose: Pose) -> None:
-    node.set_pos_hpr(pose.y, pose.x, -pose.z, -math.degrees(pose.yaw), math.degrees(pose.pitch), math.degrees(pose.roll))
+    node.set_pos_hpr(
+        pose.y, pose.x, -pose.z, -math.degrees(pose.yaw), math.degrees(pose.pitch), math.degrees(pose.roll)
+    )
 
 
 def _flat(segment_id: int) -> Any:
@@ -41,7 +43,12 @@ class Renderer:
         properties.set_rgb_color(True)
         properties.set_depth_bits(1)
         self._buffer = self._engine.make_output(
-            self._pipe, "camera", 0, properties, p3d.WindowProperties.size(width, height), p3d.GraphicsPipe.BF_refuse_window
+            self._pipe,
+            "camera",
+            0,
+            properties,
+            p3d.WindowProperties.size(width, height),
+            p3d.GraphicsPipe.BF_refuse_window,
         )
         self._buffer.set_clear_color_active(True)
         self._buffer.set_clear_depth_active(True)

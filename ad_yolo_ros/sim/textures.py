@@ -14,7 +14,14 @@ from ad_yolo_ros.core.pose import Floats
 from ad_yolo_ros.sim.mesh import Colour
 
 GROUNDS = ((0.30, 0.42, 0.18), (0.42, 0.46, 0.22), (0.58, 0.52, 0.36), (0.5, 0.5, 0.48), (0.85, 0.86, 0.9))
-WALLS = ((0.62, 0.34, 0.27), (0.85, 0.8, 0.68), (0.7, 0.7, 0.72), (0.9, 0.88, 0.85), (0.5, 0.56, 0.62), (0.75, 0.6, 0.42))
+WALLS = (
+    (0.62, 0.34, 0.27),
+    (0.85, 0.8, 0.68),
+    (0.7, 0.7, 0.72),
+    (0.9, 0.88, 0.85),
+    (0.5, 0.56, 0.62),
+    (0.75, 0.6, 0.42),
+)
 
 
 def pixels(values: ArrayLike) -> Image:
@@ -26,7 +33,9 @@ def any_colour(rng: Generator, saturation: tuple[float, float] = (0.2, 0.9)) -> 
 
 
 def near(rng: Generator, choices: tuple[Colour, ...]) -> Floats:
-    return np.clip(np.array(choices[rng.integers(len(choices))]) * rng.uniform(0.8, 1.1) + rng.normal(0, 0.015, 3), 0, 1)
+    return np.clip(
+        np.array(choices[rng.integers(len(choices))]) * rng.uniform(0.8, 1.1) + rng.normal(0, 0.015, 3), 0, 1
+    )
 
 
 def mottle(rng: Generator, side: int, cells: tuple[int, ...]) -> Floats:

@@ -53,7 +53,9 @@ class Town:
     def _add(self, kind: str, prop: props.Prop, where: Pose | Motion) -> None:
         self._counts[kind] += 1
         name = kind if kind == TARGET else f"{kind}_{self._counts[kind]}"
-        self.things[name] = Thing(name, *prop, where) if isinstance(where, Pose) else Thing(name, *prop, where(0), where)
+        self.things[name] = (
+            Thing(name, *prop, where) if isinstance(where, Pose) else Thing(name, *prop, where(0), where)
+        )
 
     def _add_target(self, scenario: Scenario, start_m: float) -> None:
         rng = self._rng

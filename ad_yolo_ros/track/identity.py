@@ -44,7 +44,9 @@ class _Track:
         if crowded and self.hits > HITS_TO_TRUST and expected.iou(box) < 0.8 and time_s - self._anchor_s < 0.5:
             return
         gain = max(1 / (self.hits - 1), 0.15 if crowded else 0.4)
-        self._velocity = self._velocity + gain * np.subtract(box.centre, expected.centre) / max(time_s - self._anchor_s, 1e-3)
+        self._velocity = self._velocity + gain * np.subtract(box.centre, expected.centre) / max(
+            time_s - self._anchor_s, 1e-3
+        )
         self._anchor, self._anchor_s = box, time_s
 
 
@@ -98,7 +100,11 @@ class TargetTracker:
     def _found_again(lost: _Track, visible: list[_Track]) -> _Track:
         """Only a vehicle that first showed after the target vanished, and where it vanished, can be the target."""
         return min(
-            (t for t in visible if t.born_s > lost.seen_s and t.hits >= HITS_TO_TRUST and _cost(lost.box, t.first_box) < MAX_COST),
+            (
+                t
+                for t in visible
+                if t.born_s > lost.seen_s and t.hits >= HITS_TO_TRUST and _cost(lost.box, t.first_box) < MAX_COST
+            ),
             key=lambda track: _cost(lost.box, track.first_box),
             default=lost,
         )

@@ -1,0 +1,40 @@
+PYTHON ?= python3
+BIN := .venv/bin
+PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check
+PEER_PIP := .venv-peers/bin/python -m pip install --quiet --disable-pip-version-check
+
+.PHONY: demo test lint models clean
+
+demo: .venv/has-loop
+	$(BIN)/ad-yolo demo $(ARGS)
+
+test: .venv/has-tests .venv-peers/has-peers
+	$(BIN)/python -m pytest $(ARGS)
+
+lint: .venv/has-tests
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+# A sourced ROS install brings its own rclpy. With neither that nor a wheel, the demo runs in lockstep.
+.venv/has-loop: setup.py
+	test -x $(BIN)/python || $(PYTHON) -m venv .venv
+	$(PIP) --editable .
+	test -n "$$ROS_DISTRO" || $(PIP) --editable '.[ros]' || echo "No rclpy wheel could be installed here."
+	touch $@
+
+.venv/has-tests: .venv/has-loop
+	$(PIP) --editable '.[train,test]'
+	touch $@
+
+# airsim and cv_bridge check our work from outside. They need NumPy 1 and replace msgpack, so they
+# live apart. airsim's setup.py imports its own dependencies, so it is built beside them.
+.venv-peers/has-peers: test/peers/requirements.txt
+	$(PYTHON) -m venv .venv-peers
+	$(PEER_PIP) -r test/peers/requirements.txt
+	$(PEER_PIP) --no-deps --no-build-isolation airsim==1.8.1
+	touch $@
+
+clean:
+	rm -rf .venv .venv-peers build dist *.egg-info

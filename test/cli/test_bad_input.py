@@ -1,0 +1,65 @@
+import socket
+
+import pytest
+
+from support.tools import ROOT, ad_yolo
+
+PICTURE = str(ROOT / "models/baseline/patch.png")
+
+
+@pytest.mark.parametrize(
+    ("arguments", "words"),
+    [
+        ("fly", "invalid choice"),
+        ("run wieghts:=baseline", "did you mean 'weights'"),
+        ("run baseline", "unknown argument 'baseline'"),
+        ("run weights:=absent.onnx", "'absent.onnx' are not a file"),
+        ("run weights:=junk.onnx", "not a valid ONNX model"),
+        ("run weights:=junk.pt", "not a PyTorch checkpoint"),
+        ("run locator_weights:=absent.onnx", "absent.onnx"),
+        ("run patch:=junk.png", "'junk.png' is not an image"),
+        ("run target:=giraffe", "no class 'giraffe'; set target to one of: car"),
+        ("run runtime:=abacus", "unknown runtime"),
+        ("run source:=airsim://127.0.0.1:{port}", "no simulator at"),
+        ("run source:=absent.mp4", "does not exist"),
+        ("run out:=earlier", "not an empty folder"),
+        ("run source:={picture} drive:=true", "a file never drives"),
+        ("run source:=/cam/image_raw drive:=true", "drive_on_sim_weights:=true"),
+        ("run source:=/cam/image_raw drive:=true drive_on_sim_weights:=true patch:=grey", "drive_under_attack:=true"),
+        ("run source:=/ad_yolo/camera/image_raw", "a topic that this run publishes"),
+        ("demo --out earlier", "not an empty folder"),
+        ("replay absent.mcap", "does not exist"),
+        ("replay junk.mcap", "cannot be read"),
+        ("replay junk.db3", "cannot be read"),
+        ("replay junk.mp4", "video that can be decoded"),
+        ("replay earlier", "no frames"),
+        ("replay {picture} --truth absent.txt", "absent.txt"),
+        ("replay {picture} --holds-patch", "needs --truth"),
+        ("replay {picture} --out earlier", "not an empty folder"),
+        ("campaign --rounds 0", "above 0"),
+        ("campaign --source airsim://127.0.0.1:{port}", "no simulator at"),
+        ("record --source airsim://127.0.0.1:{port}", "no simulator at"),
+        ("train --method standard --data earlier --out new", "no data.yaml"),
+        ("patch --weights baseline --data absent.mp4 --out new.png", "does not exist"),
+    ],
+)
+def test_bad_input_gets_one_line_and_changes_nothing(request, tmp_path, arguments, words):
+    if arguments.startswith("run"):
+        request.getfixturevalue("ros")
+    for suffix in ("onnx", "pt", "png", "mcap", "db3", "mp4"):
+        (tmp_path / f"junk.{suffix}").write_text("junk")
+    (tmp_path / "earlier").mkdir()
+    (tmp_path / "earlier/frames.csv").write_text("kept")
+    before = sorted(tmp_path.rglob("*"))
+    with socket.socket() as unheard:  # a port that is ours, and on which nothing listens
+        unheard.bind(("127.0.0.1", 0))
+        done = ad_yolo(
+            *(word.format(port=unheard.getsockname()[1], picture=PICTURE) for word in arguments.split()),
+            check=False,
+            cwd=tmp_path,
+        )
+    assert done.returncode == 1
+    (line,) = done.stderr.splitlines()
+    assert words in line
+    assert sorted(tmp_path.rglob("*")) == before
+    assert (tmp_path / "earlier/frames.csv").read_text() == "kept"

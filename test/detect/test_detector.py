@@ -1,0 +1,179 @@
+import importlib.util
+import os
+import pickle
+import shutil
+import sys
+import types
+
+import cv2
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from ad_yolo_ros.core.boxes import Box
+from ad_yolo_ros.core.errors import UserError
+from ad_yolo_ros.core.settings import parse
+from ad_yolo_ros.detect.decode import Layout, layout_of
+from ad_yolo_ros.detect.detector import Detector
+from ad_yolo_ros.detect.letterbox import Letterbox
+from ad_yolo_ros.detect.runtimes import RUNTIMES
+from support.tools import ROOT, need
+
+BASELINE = ROOT / "models/baseline"
+
+
+@pytest.fixture(params=RUNTIMES)
+def runtime(request):
+    need(importlib.util.find_spec(request.param), request.param)
+    return request.param
+
+
+@pytest.fixture(scope="module")
+def photos(data):
+    files = [*sorted(data.glob("video/test_images/*.jpg"))[:3], *sorted(data.glob("coco-sample/images/*"))[:4]]
+    return [cv2.imread(str(file)) for file in files]
+
+
+def assert_same_as_ultralytics(weights, runtime, images, threshold, least_iou=0.99, tolerance=0.005):
+    from ultralytics import YOLO
+
+    ours, theirs = (
+        Detector(str(weights), parse({"runtime": runtime, "threshold": threshold})),
+        YOLO(weights, task="detect"),
+    )
+    compared = 0
+    for image in images:
+        result = theirs.predict(image, conf=threshold, verbose=False)[0]
+        expected = [
+            (Box(*row[:4]), result.names[int(row[5])], row[4])
+            for row in result.boxes.data.tolist()
+            if Box(*row[:4]).area
+        ]
+        found = [(each.box, each.label, each.score) for each in ours.detect(image)]
+        for these, those in ((expected, found), (found, expected)):
+            for box, label, score in (each for each in these if each[2] > threshold + tolerance):
+                assert any(
+                    box.iou(b) >= least_iou and label == name and abs(score - s) <= tolerance for b, name, s in those
+                )
+                compared += 1
+    assert compared >= 10
+
+
+@pytest.mark.parametrize("file", ["model.pt", "model.onnx"])
+def test_boxes_agree_with_ultralytics_on_real_photos(photos, runtime, file):
+    assert_same_as_ultralytics(BASELINE / file, runtime, photos, 0.1)
+
+
+@pytest.fixture(scope="module")
+def exports(tmp_path_factory, photos):
+    """Ultralytics' own exports: the baseline in other forms, and other families with untrained weights."""
+    import torch
+    from ultralytics import YOLO
+
+    folder, made = tmp_path_factory.mktemp("exports"), {}
+    for family in ("yolo11n", "yolo26n"):
+        torch.manual_seed(0)
+        model = YOLO(f"{family}.yaml")
+        batch = (
+            torch.from_numpy(np.stack([cv2.resize(photo, (160, 160)) for photo in photos])).permute(0, 3, 1, 2) / 255
+        )
+        for name, layer in model.model.named_modules():
+            if isinstance(layer, torch.nn.BatchNorm2d):
+                layer.momentum = 1.0  # with real statistics, untrained scores differ from place to place
+            elif "cv3" in name and isinstance(layer, torch.nn.Conv2d) and layer.bias is not None:
+                layer.bias.data.fill_(-3.6)
+        model.model.train()(batch)
+        model.save(folder / f"{family}.pt")
+    for name, source, options in (
+        ("other size", BASELINE / "model.pt", {"imgsz": (224, 416)}),
+        ("dynamic", BASELINE / "model.pt", {"imgsz": 352, "dynamic": True}),
+        ("embedded nms", BASELINE / "model.pt", {"imgsz": 320, "nms": True, "conf": 0.05}),
+        ("fp16", BASELINE / "model.pt", {"imgsz": 320, "half": True}),
+        ("yolo11", folder / "yolo11n.pt", {"imgsz": 160}),
+        ("end to end", folder / "yolo26n.pt", {"imgsz": 160, "nms": False}),
+    ):
+        made[name] = YOLO(shutil.copy(source, folder / f"{name}-.pt")).export(format="onnx", simplify=False, **options)
+    return made
+
+
+@pytest.mark.parametrize("form", ["other size", "dynamic", "embedded nms", "fp16", "yolo11", "end to end"])
+def test_every_form_of_export_agrees_with_ultralytics(exports, photos, runtime, form):
+    loose = {"least_iou": 0.95, "tolerance": 0.03} if form == "fp16" else {}
+    assert_same_as_ultralytics(exports[form], runtime, photos, 0.1, **loose)
+
+
+@pytest.mark.parametrize("form", ["yolo11", "end to end", "other size"])
+def test_gradients_flow_through_an_onnx_file_and_it_gives_the_runtimes_scores(exports, photos, form):
+    import torch
+
+    from ad_yolo_ros.learn.victim import Victim
+
+    detector = Detector(exports[form], parse({"threshold": 0.001}))
+    best = detector.detect(photos[0])[0]
+    image = torch.from_numpy(
+        cv2.dnn.blobFromImage(detector.model.letterbox(photos[0].shape).apply(photos[0]), 1 / 255, swapRB=True)
+    )
+    ((_, scores),) = Victim(exports[form], best.label).candidates([image.requires_grad_()])
+    scores.max().backward()
+    assert scores.max().item() == pytest.approx(best.score, abs=0.005)
+    assert image.grad.abs().sum() > 0
+
+
+def test_a_classic_fp16_model_finds_the_two_cars_on_the_highway(photos, coco_model, runtime):
+    cars = [each.box for each in Detector(coco_model, parse({"runtime": runtime, "threshold": 0.5})).detect(photos[0])]
+    for expected in (Box(815, 410, 942, 492), Box(1052, 405, 1269, 505)):  # read off the photo
+        assert max(map(expected.iou, cars)) > 0.8
+
+
+def test_one_class_classic_output_is_not_taken_for_end_to_end():
+    model = types.SimpleNamespace(names=("car",), size=(640, 640), end_to_end=False)
+    assert [layout_of(model, shape) for shape in ((1, 25200, 6), (1, 300, 6), (1, 5, 8400))] == [
+        Layout.CLASSIC,
+        Layout.END_TO_END,
+        Layout.ANCHOR_FREE,
+    ]
+
+
+@given(st.integers(8, 900), st.integers(8, 900), st.sampled_from([0, 32]))
+def test_the_letterbox_is_ultralytics_own(rows, columns, stride):
+    from ultralytics.data.augment import LetterBox
+
+    image = np.random.default_rng(rows).integers(0, 256, (rows, columns, 3), np.uint8)
+    assert np.array_equal(
+        Letterbox.fit((rows, columns), (256, 320), stride).apply(image),
+        LetterBox((256, 320), auto=bool(stride))(image=image),
+    )
+
+
+def test_a_classic_checkpoint_is_refused_with_the_export_command(tmp_path, monkeypatch):
+    import torch
+
+    classic = type("DetectionModel", (torch.nn.Module,), {"__module__": "models.yolo"})
+    monkeypatch.setitem(sys.modules, "models", types.ModuleType("models"))
+    monkeypatch.setitem(sys.modules, "models.yolo", types.SimpleNamespace(DetectionModel=classic))
+    monkeypatch.chdir(tmp_path)
+    torch.save({"model": classic()}, "best.pt")
+    for name in ("best.pt", "yolov5s.pt"):  # Ultralytics would download yolov5su.pt in place of the second
+        with pytest.raises(UserError, match=f"python export.py --weights {tmp_path / name} --include onnx"):
+            Detector(name, parse({}))
+    assert os.listdir() == ["best.pt"]
+
+
+def test_a_good_checkpoint_with_a_classic_name_is_not_replaced(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    shutil.copy(BASELINE / "model.pt", "yolov5s.pt")
+    assert Detector("yolov5s.pt", parse({})).info.classes == ("car", "truck", "person")
+
+
+def test_a_checkpoint_cannot_run_code(tmp_path):
+    import torch
+
+    class Payload:
+        def __reduce__(self):
+            return os.mkdir, (str(tmp_path / "ran"),)
+
+    torch.save({"model": Payload()}, tmp_path / "bad.pt", pickle_module=pickle)
+    with pytest.raises(UserError, match="not an Ultralytics checkpoint"):
+        Detector(str(tmp_path / "bad.pt"), parse({}))
+    assert not (tmp_path / "ran").exists()

@@ -1,0 +1,46 @@
+import numpy as np
+import pytest
+
+from ad_yolo_ros.core.boxes import Box
+from ad_yolo_ros.track.identity import TargetTracker
+
+SIZE, TENTH = (640, 480), 100_000_000
+
+
+def follow(frames, **options):
+    tracker = TargetTracker(0.7, **options)
+    return [tracker.update(boxes, SIZE, i * TENTH) for i, boxes in enumerate(frames)]
+
+
+def car(x, y=240):
+    return Box.around(x, y, 80, 50)
+
+
+@pytest.mark.parametrize("seed", range(10))
+@pytest.mark.parametrize("hidden", ["neither", "target", "other", "merged"])
+def test_the_target_keeps_its_identity_through_a_crossing(hidden, seed):
+    rng, frames = np.random.default_rng(seed), []
+    for i in range(32):
+        target, other = car(300 + 8 * i + rng.normal(0, 1)), car(540 - 8 * i + rng.normal(0, 1), 243)
+        union = Box(min(target.x1, other.x1), target.y1, max(target.x2, other.x2), other.y2)
+        shown = {"neither": [other, target], "target": [other], "other": [target], "merged": [union]}[hidden]
+        frames.append(shown if target.iou(other) > 0.4 else [other, target])
+    assert follow(frames)[-1] == ("locked", target)
+
+
+def test_a_neighbour_is_not_taken_for_a_target_that_has_vanished():
+    results = follow([[car(320), car(390)]] * 5 + [[car(390)]] * 40)
+    assert [state for state, _ in results] == ["locked"] * 5 + ["coasting"] * 7 + ["lost"] * 33
+
+
+def test_a_car_that_drives_through_the_place_of_a_lost_target_is_not_taken():
+    results = follow([[car(320)]] * 5 + [[]] * 30 + [[car(600 - 10 * i)] for i in range(50)])
+    assert {state for state, _ in results[15:]} == {"lost"}
+
+
+def test_a_target_that_shows_again_where_it_vanished_is_taken_up():
+    assert follow([[car(320)]] * 5 + [[]] * 50 + [[car(325)]] * 3)[-1] == ("locked", car(325))
+
+
+def test_in_a_recording_the_locator_moves_on_to_the_next_vehicle():
+    assert follow([[car(320)]] * 5 + [[]] * 10 + [[car(50, 50)]], moves_on=True)[-1] == ("locked", car(50, 50))
