@@ -3,7 +3,7 @@ BIN := .venv/bin
 PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check
 PEER_PIP := .venv-peers/bin/python -m pip install --quiet --disable-pip-version-check
 
-.PHONY: demo test lint models clean
+.PHONY: demo test lint clean
 
 demo: .venv/has-loop
 	$(BIN)/ad-yolo demo $(ARGS)

@@ -24,7 +24,7 @@ setup(
         ("share/ament_index/resource_index/packages", [f"resource/{NAME}"]),
         (f"share/{NAME}", ["package.xml"]),
         (f"lib/{NAME}", ["resource/ad-yolo"]),  # where `ros2 run` looks
-        *map(shared, [Path("launch"), Path("config"), *sorted(Path("models").glob("*/"))]),
+        *map(shared, [Path("launch"), Path("config"), *sorted(filter(Path.is_dir, Path("models").iterdir()))]),
     ],
     entry_points={"console_scripts": [f"ad-yolo = {NAME}.cli.main:main"]},
     install_requires=[
@@ -64,7 +64,7 @@ setup(
         "test": [
             "build",
             "hypothesis",
-            "import-linter",
+            "import-linter>=2.18",
             "mcap",
             "mypy",
             "onnxslim",

@@ -5,6 +5,7 @@ vehicle_name: Follower
 camera_name: front_center
 start_pose: [0, 0, 0]
 route: [[16, 0], [115, 0]]
-# AirSim's camera tilts with the multirotor, so range leans on the target's size.
+# AirSim's camera tilts with the multirotor, so the lens is wide and range leans on the target's size.
+fov_deg: 75
 camera_sway_deg: 6
 max_accel_mps2: 2

@@ -61,6 +61,7 @@ class Bridge:
         airsim.pause(True)
         airsim.step(0.05)  # AirSim moves a vehicle on its next tick
         self._rewind()
+        airsim.zoom(settings.fov_deg)
         self._fov_deg = airsim.fov_deg()
         self._home = self.target_pose()
         self._route = self._read_route()

@@ -105,6 +105,9 @@ class AirSim:
         reply = self.rpc.call("simGetCameraInfo", self.camera, self.vehicle, *self._external)
         return float(structs.named(reply, structs.CAMERA_INFO)["fov"])
 
+    def zoom(self, fov_deg: float) -> None:
+        self.rpc.call("simSetCameraFov", self.camera, fov_deg, self.vehicle, *self._external)
+
     def mount_camera(self, mount: Pose) -> None:
         self.rpc.call("simSetCameraPose", self.camera, self._wire(structs.pose(mount)), self.vehicle, *self._external)
 

@@ -11,7 +11,7 @@ from ad_yolo_ros.core.frames import Image
 
 
 def patch_box(target: Box, ratio: float) -> Box:
-    """The Ad_YOLO+ paper's Equations 3 and 4: a square on the box's centre, with `ratio` of its area, in whole pixels."""
+    """Equations 3 and 4 of the Ad_YOLO+ paper: a centred square with `ratio` of the box's area, in whole pixels."""
     side = max(1, round(math.sqrt(ratio * target.area)))
     left, top = (round(middle - side / 2) for middle in target.centre)
     return Box(left, top, left + side, top + side)

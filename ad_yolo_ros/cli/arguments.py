@@ -22,6 +22,15 @@ def count(text: str) -> int:
     return int(text)
 
 
+def input_size(text: str) -> tuple[int, int]:
+    """From WIDTHxHEIGHT to rows, columns."""
+    width, _, height = text.lower().partition("x")
+    size = count(height or width), count(width)
+    if any(side % 32 or side < 64 for side in size):
+        raise argparse.ArgumentTypeError(f"'{text}' is not WIDTHxHEIGHT in multiples of 32, from 64")
+    return size
+
+
 def add_settings(parser: Parser, names: Iterable[str], several: Sequence[str] = ()) -> None:
     for name in names:
         field = Settings.model_fields[name]

@@ -73,7 +73,8 @@ def patch(arguments: Namespace) -> None:
     )
     hidden = optimise.optimise_patch(recipe, Path(settings.out))
     print(
-        f"Patch: {settings.out}\nIt hid the target in {hidden:.0%} of its last training views. Measure it with replay or campaign."
+        f"Patch: {settings.out}\nIt hid the target in {hidden:.0%} of its last training "
+        "views. Measure it with replay or campaign."
     )
 
 
@@ -83,7 +84,7 @@ def train(arguments: Namespace) -> None:
     training = importlib.import_module("ad_yolo_ros.learn.train")
     recipe = training.Recipe(
         arguments.method.lower(), arguments.data, arguments.weights, tuple(arguments.patch or ()), settings.target,
-        arguments.steps, arguments.batch, settings.seed,
+        arguments.steps, arguments.batch, settings.seed, arguments.input_size,
     )  # fmt: skip
     print(f"Weights: {training.train(recipe, arguments.out) / 'model.onnx'} (to train further: model.pt)")
 

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 
 from ad_yolo_ros import __version__
 from ad_yolo_ros.cli import commands
-from ad_yolo_ros.cli.arguments import Parser, add_settings, as_flags, count
+from ad_yolo_ros.cli.arguments import Parser, add_settings, as_flags, count, input_size
 from ad_yolo_ros.core.errors import UserError, reason
 from ad_yolo_ros.core.settings import AIRSIM_PORT, Settings, parse
 
@@ -43,6 +43,7 @@ def build_parser() -> Parser:
     campaign.add_argument("--rounds", type=count, default=5, help="Rounds of each combination. [5]")
 
     record = command("record", ALL, several=["scenario"])
+    record.set_defaults(seed="1000")  # clear of the seeds that a campaign tests on
     record.add_argument("--rounds", type=count, default=30, help="Rounds, each with a seed of its own. [30]")
     record.add_argument("--views", type=count, default=16, help="Images from each round. [16]")
 
@@ -52,7 +53,7 @@ def build_parser() -> Parser:
     patch.add_argument("--out", required=True, help="The PNG file to write.")
     patch.add_argument("--steps", type=count, default=1000, help="[1000]")
     patch.add_argument("--batch", type=count, default=8, help="Images in each step. [8]")
-    patch.add_argument("--size", type=count, default=32, help="The patch's side in pixels. [32]")
+    patch.add_argument("--size", type=count, default=64, help="The patch's side in pixels. [64]")
 
     train = command("train", ["target", "seed"])
     train.add_argument("--method", required=True, help="standard or ad-yolo-plus.")
@@ -63,6 +64,7 @@ def build_parser() -> Parser:
         "--patch", action="extend", nargs="+", help="Patches to train on. Without any, four are optimised."
     )
     train.add_argument("--steps", type=count, default=4000, help="Steps of each stage. [4000]")
+    train.add_argument("--input-size", type=input_size, help="WIDTHxHEIGHT. [that of --weights, or 384x288]")
     train.add_argument("--batch", type=count, default=15, help="Crops in each step. [15]")
 
     sim = command("sim", ["scenario", "seed"])

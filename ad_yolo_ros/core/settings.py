@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import difflib
 import re
 from collections.abc import Mapping
@@ -20,6 +21,7 @@ SCENARIOS: tuple[Scenario, ...] = get_args(Scenario)
 SourceKind = Literal["builtin", "airsim", "file", "topic"]
 ROS_NAME = r"[A-Za-z_]\w*(/[A-Za-z_]\w*)*"
 AIRSIM_PORT = 41451
+BUILTIN_FOV_DEG = 40.0
 
 
 def _field(default: Any, meaning: str, **limits: Any) -> Any:
@@ -74,7 +76,9 @@ class Settings(BaseModel):
     target_width_m: float = _field(1.8, "The target's width.", gt=0)
     target_height_m: float = _field(1.5, "The target's height.", gt=0)
     camera_height_m: float = _field(3.4, "The camera's height above the ground. 1.4 on a car.", gt=0)
-    camera_pitch_deg: float = _field(17.0, "How far the camera looks down. 4 on a car.", ge=-30, le=80)
+    camera_pitch_deg: float = _field(
+        20.0, "How far the camera looks down. 4 on a car; less with a wider lens.", ge=-30, le=80
+    )
     camera_sway_deg: float = _field(1.0, "How far the pitch strays. More leans on the target's size for range.", gt=0)
 
     drive: bool = _field(True, "Publish cmd_vel. False with a topic as source; a file never drives.")
@@ -84,6 +88,7 @@ class Settings(BaseModel):
 
     vehicle_name: str = _field("", "AirSim's name for the follower. Empty: its first vehicle.")
     camera_name: str = _field("front_center", "AirSim's name for the camera.")
+    fov_deg: float = _field(BUILTIN_FOV_DEG, "The simulated camera's horizontal field of view.", ge=10, le=120)
     target_object: str = _field("TargetCar", "AirSim's name for the target.")
     start_pose: str = _field(
         "", "north,east,yaw_deg of the follower in the world. Empty: twice distance_m from the target, facing it."
@@ -204,6 +209,9 @@ def _situational_defaults(values: Mapping[str, Any]) -> dict[str, Any]:
     defaults: dict[str, Any] = {}
     if values.get("vehicle_kind", "car" if values.get("scenario") == "car-moving" else "") == "car":
         defaults |= {"vehicle_kind": "car", "camera_height_m": 1.4, "camera_pitch_deg": 4.0, "scenario": "car-moving"}
+    else:
+        with contextlib.suppress(KeyError, TypeError, ValueError):  # a wider lens sees the near ground with less tilt
+            defaults["camera_pitch_deg"] = 28 - min(120, max(10, float(values["fov_deg"]))) / 5
     weights = values.get("weights", Settings.model_fields["weights"].default)
     if kind == "builtin" and weights in ("baseline", "ad-yolo-plus"):
         defaults["patch"] = weights

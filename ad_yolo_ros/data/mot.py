@@ -28,7 +28,8 @@ class MotTruth:
             entry = Box(x, y, x + width, y + height), 0.0 if rest and rest[0] == 0 else visible
             if self._frames[int(frame)].setdefault(identity, entry) != entry:
                 raise UserError(
-                    f"'{path}' line {line}: id {identity:g} has two boxes in frame {frame:g}; give each vehicle its own id"
+                    f"'{path}' line {line}: id {identity:g} has two boxes in frame {frame:g}; "
+                    "give each vehicle its own id"
                 )
         if not self._frames:
             raise UserError(f"truth '{path}' has no rows of frame,id,x,y,w,h")

@@ -81,16 +81,17 @@ def patched(
             places.append(patch_box(Box.around(x, y, thing.box.width, thing.box.height), rng.uniform(0.2, 0.38)))
     for _ in range(3):
         side = math.exp(rng.uniform(math.log(8), math.log(frame.width / 2.5)))
-        place = patch_box(Box.around(*rng.uniform(side / 2, frame.width - side / 2, 2), side, side), 1.0)
+        x, y = rng.uniform(side / 2, frame.width - side / 2, 2)
+        place = patch_box(Box.around(x, y, side, side), 1.0)
         if not any(place.iou(box) for box in (*places, *(o.box for o in objects))):
             places.append(place)
-    shown = [paste(image, _varied(rng, patches[rng.integers(len(patches))]), place) for place in places]
+    shown = [paste(image, _varied(rng, patches[int(rng.integers(len(patches)))]), place) for place in places]
     return objects + [Detection(box, PATCH_CLASS) for box in shown if box.area]
 
 
 def _varied(rng: Generator, patch: Image) -> Image:
     if rng.random() < 0.5:
-        patch = np.rot90(patch, rng.integers(4))[:, :: rng.choice([-1, 1]), rng.permutation(3)]
+        patch = np.rot90(patch, int(rng.integers(4)))[:, :: rng.choice([-1, 1]), rng.permutation(3)]
     return _relit(rng, np.ascontiguousarray(patch), hue=0.02)
 
 

@@ -19,7 +19,7 @@ from ad_yolo_ros.core.folders import atomically
 Network = Any
 """An `ultralytics.nn.tasks.DetectionModel`. Its `args` carry `imgsz`, and our own `trained_on`."""
 
-NEW_INPUT = (256, 320)
+NEW_INPUT = (288, 384)
 
 
 def new_network(names: list[str]) -> Network:

@@ -18,7 +18,9 @@ from ad_yolo_ros.attack.geometry import patch_box
 from ad_yolo_ros.attack.patches import save_patch
 from ad_yolo_ros.core.boxes import Box
 from ad_yolo_ros.core.errors import UserError
+from ad_yolo_ros.core.frames import Image
 from ad_yolo_ros.core.progress import progress
+from ad_yolo_ros.detect.letterbox import Letterbox
 from ad_yolo_ros.learn.overlay import letterboxed, overlay
 from ad_yolo_ros.learn.resume import Savepoint
 from ad_yolo_ros.learn.scenes import Scenes, target_scenes
@@ -26,7 +28,8 @@ from ad_yolo_ros.learn.victim import Victim
 
 SCORE_WEIGHT, VARIATION_WEIGHT, PRINTABILITY_WEIGHT = 1.0, 0.2, 0.1
 """α, β and γ. The paper gives no values; these leave the score in charge."""
-RATE = 0.06
+RATE = 0.15
+WINDOWS_PX = (160, 224)
 PRINTABLE = torch.tensor(list(itertools.product((0.08, 0.36, 0.64, 0.92), repeat=3)))
 """A stand-in for a printer's gamut: no pure black, white or primary."""
 
@@ -39,7 +42,7 @@ class PatchRecipe:
     steps: int = 1000
     batch: int = 8
     seed: int = 0
-    size: int = 32
+    size: int = 64
     patch_ratio: float = 0.30
     locator_weights: str = ""
     frames: str = ""
@@ -58,13 +61,15 @@ def non_printability(patch: Tensor) -> Tensor:
 
 
 def score_loss(boxes: Tensor, scores: Tensor, target: Box) -> Tensor:
-    """L_obj: a soft maximum over the candidates on the target, in logits, so that a sure detector still gives a gradient.
+    """L_obj: a soft maximum over the candidates on the target, in logits, so that a sure detector has a gradient.
 
     It levels off once the score is far below any threshold, which leaves the effort to the frames that still resist.
     """
     on_target = box_iou(boxes.detach(), torch.tensor([target]))[:, 0] > 0.2
     logits = torch.logit(scores[on_target], eps=1e-7)
-    return torch.nn.functional.softplus(torch.logsumexp(2 * logits, dim=0) / 2 + 2) if len(logits) else scores.sum() * 0
+    return (
+        torch.nn.functional.softplus(torch.logsumexp(3 * logits, dim=0) / 3 + 1.5) if len(logits) else scores.sum() * 0
+    )
 
 
 def optimise_patch(recipe: PatchRecipe, out: Path) -> float:
@@ -119,13 +124,28 @@ def optimise_patch(recipe: PatchRecipe, out: Path) -> float:
 def _view(rng: Generator, scenes: Scenes, patch: Tensor, victim: Victim, ratio: float) -> tuple[Tensor, Box]:
     """A network input with the patch at a random size, angle, light and noise, and the target's box in it."""
     image, target = scenes(rng)
-    x, y = np.array(target.centre) + rng.normal(0, 0.015, 2) * (target.width, target.height)
-    place = patch_box(Box.around(x, y, target.width, target.height), ratio * rng.uniform(0.88, 1.12))
-    noise = torch.from_numpy(rng.normal(0, 0.02, patch.shape).astype(np.float32))
-    lit = (patch * rng.uniform(0.92, 1.08) + rng.uniform(-0.04, 0.04) + noise).clamp(0, 1)
-    angle = math.radians(rng.normal(0, 5)) if rng.random() < 0.3 else 0.0
-    rgb = torch.from_numpy(np.ascontiguousarray(image.transpose(2, 0, 1)[::-1])) / 255
     letterbox = victim.model.letterbox(image.shape)
+    if victim.takes_any_shape:
+        image, target, letterbox = _window(rng, image, target, letterbox)
+    x, y = np.array(target.centre) + rng.normal(0, 0.01, 2) * (target.width, target.height)
+    place = patch_box(Box.around(x, y, target.width, target.height), ratio * rng.uniform(0.92, 1.08))
+    noise = torch.from_numpy(rng.normal(0, 0.02, patch.shape).astype(np.float32))
+    lit = (patch * rng.uniform(0.95, 1.1) + rng.uniform(-0.04, 0.02) + noise).clamp(0, 1)
+    angle = math.radians(rng.normal(0, 5)) if rng.random() < 0.2 else 0.0
+    rgb = torch.from_numpy(np.ascontiguousarray(image.transpose(2, 0, 1)[::-1])) / 255
     (top, _, left, _), gain = letterbox.borders, letterbox.scaled[1] / letterbox.frame[1]
     scaled = Box(*(np.array(target) * gain + (left, top) * 2).tolist())
     return letterboxed(overlay(rgb, lit, place, angle), letterbox), scaled
+
+
+def _window(rng: Generator, image: Image, target: Box, whole: Letterbox) -> tuple[Image, Box, Letterbox]:
+    """The target and its surroundings alone, at the scale of the whole input: several times less to compute."""
+    gain = whole.scaled[1] / whole.frame[1]
+    for side in WINDOWS_PX:
+        reach = round(side / gain)
+        if 1.5 * max(target.width, target.height) <= reach <= min(whole.frame):
+            corner = np.array(target.centre) - reach / 2 + rng.uniform(-0.1, 0.1, 2) * reach
+            x, y = np.clip(corner, 0, np.array(whole.frame[::-1]) - reach).astype(int).tolist()
+            moved = Box(target.x1 - x, target.y1 - y, target.x2 - x, target.y2 - y)
+            return image[y : y + reach, x : x + reach], moved, Letterbox.fit((reach, reach), (side, side))
+    return image, target, whole

@@ -45,6 +45,7 @@ class Recipe:
     steps: int = 4000
     batch: int = 15
     seed: int = 0
+    input_size: tuple[int, int] | None = None
 
 
 class _Training:
@@ -60,6 +61,8 @@ class _Training:
             self.start = with_classes(read_network(trainable_file(recipe.weights)), self.data.names)
         else:
             self.start = new_network(self.data.names)
+        if recipe.input_size:
+            self.start.args["imgsz"] = list(recipe.input_size)
         only_simulated = self.data.simulator and (not recipe.weights or self.start.args.get("trained_on"))
         self.start.args["trained_on"] = "simulator" if only_simulated else ""
         self._job = json.dumps(asdict(recipe))

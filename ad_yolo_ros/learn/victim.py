@@ -23,11 +23,16 @@ class Victim:
     def __init__(self, weights: str, target: str) -> None:
         self.model = model = read_model(weights)
         self._class = model.class_index(target)
-        # The checkpoint that an ONNX file came from is the same network, and takes whole batches.
+        # The checkpoint that an ONNX file came from is the same network, free of its fixed shape.
         checkpoint = model.path.with_suffix(".pt")
-        self._batches = checkpoint.is_file() and sha256(checkpoint.read_bytes()) in (model.sha256, model.source_sha256)
+        self.takes_any_shape = checkpoint.is_file() and sha256(checkpoint.read_bytes()) in (
+            model.sha256,
+            model.source_sha256,
+        )
         try:
-            self._network = read_network(checkpoint).fuse(verbose=False) if self._batches else _from_onnx(model.onnx)
+            self._network = (
+                read_network(checkpoint).fuse(verbose=False) if self.takes_any_shape else _from_onnx(model.onnx)
+            )
             self._network.eval().requires_grad_(False).to(memory_format=torch.channels_last)
             self._layout = layout_of(model, self._run(torch.zeros(1, 3, *model.size)).shape)
         except (NotImplementedError, RuntimeError) as error:
@@ -37,9 +42,12 @@ class Victim:
 
     def candidates(self, images: list[Tensor]) -> list[tuple[Tensor, Tensor]]:
         """For each image, every candidate's corners in input pixels, and its score for the target class."""
-        together = self._batches and len({image.shape for image in images}) == 1
-        outputs = self._run(torch.cat(images)) if together else [self._run(image)[0] for image in images]
-        return [self._decode(output) for output in outputs]
+        outputs: dict[int, Tensor] = {}
+        for shape in dict.fromkeys(image.shape for image in images):
+            group = [index for index, image in enumerate(images) if image.shape == shape]
+            for batch in [group] if self.takes_any_shape else [[index] for index in group]:
+                outputs.update(zip(batch, self._run(torch.cat([images[index] for index in batch])), strict=True))
+        return [self._decode(outputs[index]) for index in range(len(images))]
 
     def _run(self, images: Tensor) -> Any:
         with warnings.catch_warnings():

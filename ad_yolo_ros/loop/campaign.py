@@ -120,7 +120,10 @@ def _worst_case(results: list[Summary]) -> str:
     worst = min((result for result in results if result["recall"] is not None), key=lambda r: r["recall"], default=None)
     if worst is None:
         return "Nothing was scored, so this campaign shows nothing about the detector."
-    return f"Worst case: recall {verdict.percent(worst['recall'])}, track kept {verdict.percent(worst['track_kept'])} ({_label(worst)})."
+    return (
+        f"Worst case: recall {verdict.percent(worst['recall'])}, track kept "
+        f"{verdict.percent(worst['track_kept'])} ({_label(worst)})."
+    )
 
 
 def _cautions(results: list[Summary], summaries: list[list[Summary]]) -> list[str]:
@@ -128,7 +131,8 @@ def _cautions(results: list[Summary], summaries: list[list[Summary]]) -> list[st
     for result in results:
         if result["patch_coverage"] is not None and result["patch_coverage"] < 0.95:
             notes.append(
-                f"{_label(result)}: the target bore the patch in only {verdict.percent(result['patch_coverage'])} of in-view frames."
+                f"{_label(result)}: the target bore the patch in only "
+                f"{verdict.percent(result['patch_coverage'])} of in-view frames."
             )
         if (counted := result["rounds_counted"]["recall"]) < result["rounds"]:
             notes.append(

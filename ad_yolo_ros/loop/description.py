@@ -64,7 +64,10 @@ class Description:
     @property
     def banner(self) -> str:
         settings = self.settings
-        return f"/{settings.namespace}: weights {settings.weights}, patch {settings.patch}, source {settings.source} -> {self.folder}"
+        return (
+            f"/{settings.namespace}: weights {settings.weights}, patch {settings.patch}, source "
+            f"{settings.source} -> {self.folder}"
+        )
 
     def node_ended(self, name: str, status: int, asked_to: bool) -> str | None:
         """Call this when a node's process has gone. Returns why the run has failed, if it has."""
@@ -156,7 +159,7 @@ def _claim_namespace(settings: Settings) -> tuple[str, filelock.BaseFileLock]:
 
 
 def _environment(settings: Settings) -> dict[str, str]:
-    """Only a topic as source asks for the network. Otherwise discovery stays on this machine, unless the user has set it."""
+    """Only a topic as source asks for the network. Otherwise discovery stays on loopback, unless the user set it."""
     environment = {"OPENBLAS_NUM_THREADS": "1", "PYTHONUNBUFFERED": "1"}
     if (
         not {"FASTRTPS_DEFAULT_PROFILES_FILE", "FASTDDS_DEFAULT_PROFILES_FILE", "ROS_DISCOVERY_SERVER"}

@@ -99,7 +99,8 @@ class SourceNode(StageNode):
     def _check_started(self) -> None:
         if self._awaited:
             raise UserError(
-                f"{', '.join(sorted(self._awaited))} did not connect in {START_S:.0f} s; check the ROS discovery settings"
+                f"{', '.join(sorted(self._awaited))} did not connect in {START_S:.0f} s; "
+                "check the ROS discovery settings"
             )
 
     def _on_request(self, message: TwistStamped) -> None:

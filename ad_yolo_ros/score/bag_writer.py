@@ -44,8 +44,9 @@ class BagWriter:
             self._write_image(topics.ATTACKED, header, facts.shown)
         if facts.detect:
             self._write_record(topics.DETECTIONS_JSON, facts.detect)
-        for record in filter(None, (facts.source, facts.attack, facts.detect, facts.control)):
-            self._write_record(topics.TRACE, record)
+        for record in (facts.source, facts.attack, facts.detect, facts.control):
+            if record:
+                self._write_record(topics.TRACE, record)
         if facts.control:
             command = facts.control.command
             linear = self._make(

@@ -17,7 +17,8 @@ from ad_yolo_ros.score.rows import Row
 
 INK, GREEN, RED, AMBER, BLUE, PALE = "#1d2733", "#1f9d63", "#d9463e", "#e8a317", "#2f6fde", "#c9d1da"
 OUTCOME_COLOURS = {
-    "detected": GREEN, "hidden": RED, "misclassified": "#9356c9", "displaced": "#f08a5d", "no_target": PALE, "dropped": INK,
+    "detected": GREEN, "hidden": RED, "misclassified": "#9356c9", "displaced": "#f08a5d",
+    "no_target": PALE, "dropped": INK,
 }  # fmt: skip
 LOCK_COLOURS = {"locked": GREEN, "coasting": AMBER, "lost": RED, "searching": PALE}
 RUN_COLOURS = (BLUE, RED, GREEN)

@@ -43,8 +43,8 @@ def figures(rows: Iterable[Row], distance_m: float) -> Summary:
             if value is not None:
                 sums[name] += value
                 counts[name] += 1
-    for table in (sums, counts):
-        table["recall"] = table["patched_recall" if attacked else "unpatched_recall"]  # type: ignore[index]
+    recall = "patched_recall" if attacked else "unpatched_recall"
+    sums["recall"], counts["recall"] = sums[recall], counts[recall]
     frames, dropped = outcomes.total(), outcomes["dropped"]
     p50, p99 = np.percentile(latencies, [50, 99]).round(2).tolist() if latencies else (None, None)
     return {

@@ -28,7 +28,8 @@ def headline(summary: Summary) -> str:
         parts.append(f"The patch hid it in {percent(success)} of the frames where the detector finds it unpatched.")
     if summary["phantom_rate"] is not None:
         parts.append(
-            f"A patch on the background was taken for the target's class in {percent(summary['phantom_rate'])} of frames."
+            "A patch on the background was taken for the target's class in "
+            f"{percent(summary['phantom_rate'])} of frames."
         )
     if recall is not None:
         parts.append(f"Recall {'under the patch ' if summary['attacked'] else ''}was {percent(recall)}.")
@@ -55,7 +56,8 @@ def cautions(summary: Summary) -> list[str]:
         )
     if summary["patch_coverage"] is not None and summary["patch_coverage"] < 0.95:
         notes.append(
-            f"The target bore the patch in only {percent(summary['patch_coverage'])} of the frames with the attacker on. "
+            f"The target bore the patch in only {percent(summary['patch_coverage'])} of the "
+            "frames with the attacker on. "
             "Recall and attack success count those alone; track kept had the easier frames too."
         )
     if summary["dropped"]:
@@ -63,11 +65,12 @@ def cautions(summary: Summary) -> list[str]:
     if summary["settings"]["drive"] and (summary["latency_ms"]["p99"] or 0) > TIMEOUT_S * 1000:
         if summary["driver"] == "live":
             notes.append(
-                f"Some commands took over {TIMEOUT_S} s, and the gate refused them: this machine is too slow for these weights."
+                f"The gate refused commands that took over {TIMEOUT_S} s: this machine is too slow for these weights."
             )
         else:
             notes.append(
-                f"Some commands took over {TIMEOUT_S} s. Lockstep waited for them; live, the gate would have refused them."
+                f"Some commands took over {TIMEOUT_S} s. Lockstep waited for them; live, the "
+                "gate would have refused them."
             )
     if summary["clean_skipped"]:
         notes.append(f"{summary['clean_skipped']} frames had no clean pass, and are left out of attack success.")
@@ -79,7 +82,8 @@ def cautions(summary: Summary) -> list[str]:
 
 
 def patch_cautions(summary: Summary) -> list[str]:
-    settings, notes = summary["settings"], []
+    settings = summary["settings"]
+    notes: list[str] = []
     if not summary["attacked"] or summary["patch"] in ("none", *CONTROLS) or settings["placement"] != "target":
         return notes
     for model in summary["models"]:
@@ -87,7 +91,8 @@ def patch_cautions(summary: Summary) -> list[str]:
             command = shlex.join(["ad-yolo", "patch", "--weights", model["weights"], "--target", settings["target"]])
             data = shlex.quote(settings["source"]) if summary["source_kind"] == "file" else "DATA"
             notes.append(
-                f"This patch is not known to be optimised against {model['weights']}, and patches seldom transfer, so a high "
+                f"This patch is not known to be optimised against {model['weights']}, and "
+                "patches seldom transfer, so a high "
                 f"recall is no evidence of robustness. For a real test: {command} --data {data} --out own.png"
             )
     success = summary["attack_success_rate"]

@@ -113,6 +113,10 @@ class SceneApi:
         _check_camera(camera)
         self._world.mount = structs.read_pose(pose)
 
+    def simSetCameraFov(self, camera: str, fov_deg: float, vehicle_name: str, external: bool) -> None:
+        _check_camera(camera)
+        self._world.renderer.zoom(fov_deg)
+
     def simGetCameraInfo(self, camera: str, vehicle_name: str, external: bool) -> Struct:
         _check_camera(camera)
         renderer = self._world.renderer

@@ -36,7 +36,7 @@ def _flat(segment_id: int) -> Any:
 
 class Renderer:
     def __init__(self, width: int, height: int, fov_deg: float) -> None:
-        self.width, self.height, self.fov_deg = width, height, fov_deg
+        self.width, self.height = width, height
         self._engine = p3d.GraphicsEngine.get_global_ptr()
         self._pipe = p3d.GraphicsPipeSelection.get_global_ptr().make_pipe("TinyOffscreenGraphicsPipe", "p3tinydisplay")
         properties = p3d.FrameBufferProperties()
@@ -58,10 +58,22 @@ class Renderer:
         self._region = self._buffer.make_display_region()
         self._lens = p3d.PerspectiveLens()
         self._lens.set_film_size(width, height)
-        self._lens.set_focal_length(width / 2 / math.tan(math.radians(fov_deg) / 2))
         self._lens.set_near_far(0.8, 600)
+        self.zoom(fov_deg)
+        self._root: Any = None
+
+    def zoom(self, fov_deg: float) -> None:
+        if not 1 <= fov_deg <= 170:
+            raise ValueError("the field of view must be from 1 to 170 degrees")
+        self.fov_deg = fov_deg
+        self._lens.set_focal_length(self.width / 2 / math.tan(math.radians(fov_deg) / 2))
 
     def show(self, town: Town) -> None:
+        if self._root is not None:
+            # A root holds its lights and they hold the root, so without this no town would ever be freed.
+            self._root.clear_light()
+            self._root.node().remove_all_children()
+            self._buffer.get_gsg().release_all_textures()
         self._town = town
         self._root = p3d.NodePath("town")
         self._ids: dict[str, int] = {}

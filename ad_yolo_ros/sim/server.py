@@ -11,12 +11,12 @@ import cv2
 import msgpack
 
 from ad_yolo_ros.core.errors import UserError
-from ad_yolo_ros.core.settings import Scenario
+from ad_yolo_ros.core.settings import BUILTIN_FOV_DEG, Scenario
 from ad_yolo_ros.sim.api import Api
 from ad_yolo_ros.sim.render import Renderer
 from ad_yolo_ros.sim.world import World
 
-WIDTH, HEIGHT, FOV_DEG = 640, 480, 55.0
+WIDTH, HEIGHT = 640, 480
 MAX_REQUEST_BYTES = 1 << 20
 
 
@@ -68,7 +68,7 @@ def serve(port: int, scenario: Scenario, seed: int, listening: Callable[[int], N
     cv2.setNumThreads(1)
 
     async def run() -> None:
-        world = World(Renderer(WIDTH, HEIGHT, FOV_DEG), scenario, seed)
+        world = World(Renderer(WIDTH, HEIGHT, BUILTIN_FOV_DEG), scenario, seed)
         try:
             server = await asyncio.get_running_loop().create_server(lambda: _Connection(world), "127.0.0.1", port)
         except OSError as error:

@@ -121,7 +121,8 @@ class World:
             self._end_task(False)
 
     def _end_task(self, success: bool) -> None:
-        assert self._task is not None and isinstance(self.vehicle, Multirotor)
+        assert self._task is not None
+        assert isinstance(self.vehicle, Multirotor)
         self._task.reply.set_result(success)
         self._task = self.vehicle.goal = None
 

@@ -66,7 +66,7 @@ def test_a_target_mostly_outside_the_frame_is_not_in_view(simulator):
     with Bridge(simulator.address, settings) as bridge:
         bridge.start_round(settings)
         seen = []
-        for east_m in (0, 7.4, 9.3, 15):  # the frame ends 8.4 m to the side
+        for east_m in (0, 5.2, 6.6, 15):  # the frame ends 5.9 m to the side
             bridge.airsim.place_object("TargetCar", Pose(150, east_m, 0, math.atan2(east_m, 16)))
             truth = bridge.capture_paused().truth
             seen.append((truth.box is not None, truth.in_view))

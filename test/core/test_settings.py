@@ -32,7 +32,8 @@ def test_a_missing_file_in_a_real_folder_is_not_taken_for_a_topic(tmp_path):
 def test_arguments_win_over_a_ros_parameter_file(tmp_path):
     file = tmp_path / "p.yaml"
     file.write_bytes(
-        b"\xef\xbb\xbf/**:\r\n  ros__parameters:\r\n    Distance_M: 10\r\n    seed: 3\r\n    route: [[0, 1], [2, 3]]\r\n"
+        b"\xef\xbb\xbf/**:\r\n  ros__parameters:\r\n    Distance_M: 10\r\n    seed: 3\r\n    "
+        b"route: [[0, 1], [2, 3]]\r\n"
     )
     settings = parse({"params_file": str(file), "seed": "4"})
     assert (settings.distance_m, settings.seed, settings.route) == (10.0, 4, "0,1;2,3")

@@ -98,7 +98,7 @@ def test_a_second_run_gets_topics_of_its_own(tmp_path):
 
 
 def test_the_bridge_outlasts_empty_frames_and_a_restart(tmp_path):
-    with Simulator() as first, Dialect(first.address, empty_every=5, disguise=False) as server:
+    with Simulator() as first, Dialect(first.address, empty_every=5, disguise=False) as server:  # noqa: SIM117
         with Command("run", f"source:={server.url}", "duration_s:=0", f"out:={tmp_path}") as run:
             wait_for_rows(tmp_path, 10, outcome="detected")
             first.process.kill()
@@ -114,24 +114,25 @@ def test_the_bridge_outlasts_empty_frames_and_a_restart(tmp_path):
 
 @pytest.mark.parametrize("fault", ["controller hangs", "gate dies", "ctrl-c"])
 def test_a_car_that_keeps_its_last_throttle_is_braked(tmp_path, fault):
-    with Simulator("car-moving") as simulator, Dialect(simulator.address, disguise=False) as server:
-        with Command(
-            "run", f"source:={server.url}", "scenario:=car-moving", "duration_s:=0", f"out:={tmp_path}"
-        ) as run:
-            airsim, controller = (
-                AirSim(simulator.address),
-                wait_for(lambda: rows(tmp_path) and run.node("tracking_controller"), "frames"),
-            )
-            wait_for(lambda: airsim.car_speed_mps() > 2, "the car to move")
-            {
-                "controller hangs": controller.suspend,
-                "gate dies": run.node("airsim_bridge").kill,
-                "ctrl-c": run.process.terminate,
-            }[fault]()
-            wait_for(lambda: airsim.car_speed_mps() == 0, "the car to stop", 20)
-            last_controls = [arguments[0] for name, arguments in server.requests if name == "setCarControls"][-1]
-            if fault == "controller hangs":
-                controller.resume()
+    with (
+        Simulator("car-moving") as simulator,
+        Dialect(simulator.address, disguise=False) as server,
+        Command("run", f"source:={server.url}", "scenario:=car-moving", "duration_s:=0", f"out:={tmp_path}") as run,
+    ):
+        airsim, controller = (
+            AirSim(simulator.address),
+            wait_for(lambda: rows(tmp_path) and run.node("tracking_controller"), "frames"),
+        )
+        wait_for(lambda: airsim.car_speed_mps() > 2, "the car to move")
+        {
+            "controller hangs": controller.suspend,
+            "gate dies": run.node("airsim_bridge").kill,
+            "ctrl-c": run.process.terminate,
+        }[fault]()
+        wait_for(lambda: airsim.car_speed_mps() == 0, "the car to stop", 20)
+        last_controls = [arguments[0] for name, arguments in server.requests if name == "setCarControls"][-1]
+        if fault == "controller hangs":
+            controller.resume()
     assert (last_controls["throttle"], last_controls["brake"]) == (0, 1)
 
 

@@ -43,7 +43,7 @@ def test_the_stock_client_moves_and_sees_and_its_requests_match_ours(peer_python
             bridge.capture_paused()
     seen = json.loads(done.stdout.splitlines()[-1])
     assert math.hypot(*seen["position"][:2]) > 1
-    assert (seen["png"], seen["fov"], seen["collided"]) == ("PNG", 55, False)
+    assert (seen["png"], seen["fov"], seen["collided"]) == ("PNG", 40, False)
     if kind == "car":
         assert seen["speed"] > 2
     else:

@@ -17,20 +17,31 @@ YAW = dict.fromkeys(["is_rate", "yaw_or_rate"])
 CONTROLS = dict.fromkeys(
     ["throttle", "steering", "brake", "handbrake", "is_manual_gear", "manual_gear", "gear_immediate"]
 )
-RESPONSE = (
-    "image_data_uint8 image_data_float camera_position camera_name camera_orientation time_stamp message "
-    "pixels_as_float compress width height image_type"
-).split()
+RESPONSE = [
+    "image_data_uint8",
+    "image_data_float",
+    "camera_position",
+    "camera_name",
+    "camera_orientation",
+    "time_stamp",
+    "message",
+    "pixels_as_float",
+    "compress",
+    "width",
+    "height",
+    "image_type",
+]
 ARGUMENTS = {
     "simGetImages": [[REQUEST], None, None],
     "simGetCameraInfo": [None, None, None],
+    "simSetCameraFov": [None, None, None, None],
     "simSetCameraPose": [None, POSE, None, None],
     "simSetVehiclePose": [POSE, None, None],
     "simSetObjectPose": [None, POSE, None],
     "moveByVelocityZBodyFrame": [None, None, None, None, None, YAW, None],
     "setCarControls": [CONTROLS, None],
 }
-EXTERNAL = {"simGetImages", "simGetCameraInfo", "simSetCameraPose"}
+EXTERNAL = {"simGetImages", "simGetCameraInfo", "simSetCameraPose", "simSetCameraFov"}
 
 
 def as_arrays(value):
