@@ -58,7 +58,7 @@ class Town:
         )
 
     def _add_target(self, scenario: Scenario, start_m: float) -> None:
-        rng = self._rng
+        rng, road = self._rng, self.road
         if scenario == "drone-static":
             parked = replace(self.road.pose(start_m, TARGET_LANE_M), yaw=rng.uniform(-math.pi, math.pi))
             self._add(TARGET, car(rng), parked)
@@ -68,7 +68,7 @@ class Town:
         def drive(time_s: float) -> Pose:
             # It pulls away from rest, then speeds up and slows down about its cruising speed.
             along_m = cruise * (time_s - 2 * (1 - math.exp(-time_s / 2))) + surge / pace * (1 - math.cos(pace * time_s))
-            return self.road.pose(start_m + along_m, TARGET_LANE_M + weave * math.sin(along_m / 9))
+            return road.pose(start_m + along_m, TARGET_LANE_M + weave * math.sin(along_m / 9))
 
         self._add(TARGET, car(rng), drive)
 
@@ -87,8 +87,10 @@ class Town:
             self._add("Person", props.person(rng), walk)
 
     def _cruise(self, start_m: float, right_m: float, speed_mps: float) -> Motion:
+        road = self.road  # a closure over `self` would keep each old town in memory until a full collection
+
         def motion(time_s: float) -> Pose:
-            pose = self.road.pose(start_m + speed_mps * time_s, right_m)
+            pose = road.pose(start_m + speed_mps * time_s, right_m)
             return pose if speed_mps > 0 else replace(pose, yaw=pose.yaw + math.pi)
 
         return motion
