@@ -8,6 +8,7 @@ import time
 import numpy as np
 
 from ad_yolo_ros.attack.geometry import paste, patch_box
+from ad_yolo_ros.attack.looks import Looks
 from ad_yolo_ros.attack.patches import Patch
 from ad_yolo_ros.core.boxes import PATCH_CLASS, Box, Detection
 from ad_yolo_ros.core.frames import Frame
@@ -28,6 +29,7 @@ class Attacker:
         self.enabled = patch is not None
         self._settings, self._patch, self._locator = settings, patch, locator
         self._tracker = TargetTracker(HOLD_S, settings.named_box, moves_on)
+        self._looks = Looks()
         self._rng = np.random.default_rng(settings.seed)
         self._first_ns: int | None = None
         self._held: Box | None = None
@@ -41,6 +43,11 @@ class Attacker:
         detections = self._locator.detect(frame.image)
         boxes = [found.box for found in detections if found.is_a(self._settings.target)]
         state, box = self._tracker.update(boxes, frame.size, frame.stamp_ns)
+        if state == "locked" and box:
+            self._looks.learn(frame.image, box)
+        elif state == "lost" and (box := self._looks.find(frame.image, boxes)):
+            state = "locked"
+            self._tracker.take_up(box)
         if state != "coasting":
             self._held = box
         on = self.enabled and frame.stamp_ns - self._first_ns >= round(self._settings.patch_start_s * 1e9)

@@ -22,6 +22,11 @@ def count(text: str) -> int:
     return int(text)
 
 
+def span(text: str) -> tuple[int, int]:
+    low, _, high = text.partition(":")
+    return count(low), count(high)
+
+
 def input_size(text: str) -> tuple[int, int]:
     """From WIDTHxHEIGHT to rows, columns."""
     width, _, height = text.lower().partition("x")

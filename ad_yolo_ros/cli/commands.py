@@ -69,7 +69,12 @@ def patch(arguments: Namespace) -> None:
         include={"weights", "target", "seed", "patch_ratio", "locator_weights", "frames", "topic"}
     )
     recipe = optimise.PatchRecipe(
-        data=arguments.data, steps=arguments.steps, batch=arguments.batch, size=arguments.size, **shared
+        data=arguments.data,
+        steps=arguments.steps,
+        batch=arguments.batch,
+        size=arguments.size,
+        target_px=arguments.target_px,
+        **shared,
     )
     hidden = optimise.optimise_patch(recipe, Path(settings.out))
     print(
@@ -84,7 +89,7 @@ def train(arguments: Namespace) -> None:
     training = importlib.import_module("ad_yolo_ros.learn.train")
     recipe = training.Recipe(
         arguments.method.lower(), arguments.data, arguments.weights, tuple(arguments.patch or ()), settings.target,
-        arguments.steps, arguments.batch, settings.seed, arguments.input_size,
+        arguments.steps, arguments.batch, settings.seed, arguments.input_size, arguments.crop,
     )  # fmt: skip
     print(f"Weights: {training.train(recipe, arguments.out) / 'model.onnx'} (to train further: model.pt)")
 

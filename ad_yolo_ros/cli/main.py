@@ -8,7 +8,7 @@ from collections.abc import Sequence
 
 from ad_yolo_ros import __version__
 from ad_yolo_ros.cli import commands
-from ad_yolo_ros.cli.arguments import Parser, add_settings, as_flags, count, input_size
+from ad_yolo_ros.cli.arguments import Parser, add_settings, as_flags, count, input_size, span
 from ad_yolo_ros.core.errors import UserError, reason
 from ad_yolo_ros.core.settings import AIRSIM_PORT, Settings, parse
 
@@ -53,6 +53,7 @@ def build_parser() -> Parser:
     patch.add_argument("--out", required=True, help="The PNG file to write.")
     patch.add_argument("--steps", type=count, default=1000, help="[1000]")
     patch.add_argument("--batch", type=count, default=8, help="Images in each step. [8]")
+    patch.add_argument("--target-px", type=span, help="MIN:MAX, the target sizes to work at, as the root of the area.")
     patch.add_argument("--size", type=count, default=64, help="The patch's side in pixels. [64]")
 
     train = command("train", ["target", "seed"])
@@ -65,6 +66,7 @@ def build_parser() -> Parser:
     )
     train.add_argument("--steps", type=count, default=4000, help="Steps of each stage. [4000]")
     train.add_argument("--input-size", type=input_size, help="WIDTHxHEIGHT. [that of --weights, or 384x288]")
+    train.add_argument("--crop", type=count, help="A crop's side. Less is faster, and bad for large objects. [HEIGHT]")
     train.add_argument("--batch", type=count, default=15, help="Crops in each step. [15]")
 
     sim = command("sim", ["scenario", "seed"])

@@ -7,10 +7,12 @@ from pathlib import Path
 
 import cv2
 import numpy as np
+import PIL.Image
 
 from ad_yolo_ros.core.errors import UserError
 from ad_yolo_ros.core.frames import Image
 
+EXIF_ORIENTATION = 0x112
 SUFFIXES = {".jpg", ".jpeg", ".png", ".bmp", ".tif", ".tiff", ".webp", ".ppm", ".pgm"}
 
 
@@ -23,6 +25,13 @@ def decode_image(data: bytes | Image, name: object) -> Image:
 
 def read_image(path: Path) -> Image:
     return decode_image(path.read_bytes(), path)
+
+
+def image_size(path: Path) -> tuple[int, int]:
+    """Width and height as `read_image` gives them, from the header alone."""
+    with PIL.Image.open(path) as image:
+        on_its_side = image.getexif().get(EXIF_ORIENTATION, 1) > 4
+        return (image.height, image.width) if on_its_side else image.size
 
 
 def image_files(folder: Path, recursive: bool = False) -> list[Path]:

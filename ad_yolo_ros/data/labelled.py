@@ -24,8 +24,10 @@ class Example:
 
     def load(self) -> tuple[Image, list[Detection]]:
         image = read_image(self.path)
-        height, width = image.shape[:2]
-        return image, [
+        return image, self.in_pixels(image.shape[1], image.shape[0])
+
+    def in_pixels(self, width: int, height: int) -> list[Detection]:
+        return [
             Detection(Box(o.box.x1 * width, o.box.y1 * height, o.box.x2 * width, o.box.y2 * height), o.label)
             for o in self.objects
         ]

@@ -20,16 +20,17 @@ from ad_yolo_ros.core.boxes import Box
 from ad_yolo_ros.core.errors import UserError
 from ad_yolo_ros.core.frames import Image
 from ad_yolo_ros.core.progress import progress
+from ad_yolo_ros.core.settings import parse
 from ad_yolo_ros.detect.letterbox import Letterbox
 from ad_yolo_ros.learn.overlay import letterboxed, overlay
 from ad_yolo_ros.learn.resume import Savepoint
-from ad_yolo_ros.learn.scenes import Scenes, target_scenes
+from ad_yolo_ros.learn.scenes import Scenes
 from ad_yolo_ros.learn.victim import Victim
 
 SCORE_WEIGHT, VARIATION_WEIGHT, PRINTABILITY_WEIGHT = 1.0, 0.2, 0.1
 """α, β and γ. The paper gives no values; these leave the score in charge."""
-RATE = 0.15
-WINDOWS_PX = (160, 224)
+RATE = 0.12
+WINDOWS_PX = (128, 192, 256)
 PRINTABLE = torch.tensor(list(itertools.product((0.08, 0.36, 0.64, 0.92), repeat=3)))
 """A stand-in for a printer's gamut: no pure black, white or primary."""
 
@@ -47,6 +48,7 @@ class PatchRecipe:
     locator_weights: str = ""
     frames: str = ""
     topic: str = ""
+    target_px: tuple[int, int] | None = None
 
 
 def total_variation(patch: Tensor) -> Tensor:
@@ -77,9 +79,10 @@ def optimise_patch(recipe: PatchRecipe, out: Path) -> float:
     if out.suffix.lower() != ".png" or out.exists():
         raise UserError(f"--out '{out}' must be a .png file that does not exist yet")
     victim = Victim(recipe.weights, recipe.target)
-    scenes = target_scenes(
-        recipe.data, recipe.target, recipe.locator_weights or recipe.weights, recipe.frames, recipe.topic
-    )
+    shared = {name: getattr(recipe, name) for name in ("weights", "locator_weights", "target", "frames", "topic")}
+    if not Path(recipe.data).exists():
+        raise UserError(f"'{recipe.data}' does not exist")
+    scenes = Scenes(parse(shared | {"source": str(Path(recipe.data).absolute())}), recipe.target_px)
     out.parent.mkdir(parents=True, exist_ok=True)
     start = np.random.default_rng(recipe.seed).uniform(0.2, 0.8, (3, recipe.size, recipe.size))
     holder = torch.nn.ParameterDict({"patch": torch.tensor(start, dtype=torch.float32)})
@@ -123,7 +126,7 @@ def optimise_patch(recipe: PatchRecipe, out: Path) -> float:
 
 def _view(rng: Generator, scenes: Scenes, patch: Tensor, victim: Victim, ratio: float) -> tuple[Tensor, Box]:
     """A network input with the patch at a random size, angle, light and noise, and the target's box in it."""
-    image, target = scenes(rng)
+    image, target = scenes.draw(rng)
     letterbox = victim.model.letterbox(image.shape)
     if victim.takes_any_shape:
         image, target, letterbox = _window(rng, image, target, letterbox)
@@ -143,7 +146,7 @@ def _window(rng: Generator, image: Image, target: Box, whole: Letterbox) -> tupl
     gain = whole.scaled[1] / whole.frame[1]
     for side in WINDOWS_PX:
         reach = round(side / gain)
-        if 1.5 * max(target.width, target.height) <= reach <= min(whole.frame):
+        if 1.3 * max(target.width, target.height) <= reach <= min(whole.frame):
             corner = np.array(target.centre) - reach / 2 + rng.uniform(-0.1, 0.1, 2) * reach
             x, y = np.clip(corner, 0, np.array(whole.frame[::-1]) - reach).astype(int).tolist()
             moved = Box(target.x1 - x, target.y1 - y, target.x2 - x, target.y2 - y)

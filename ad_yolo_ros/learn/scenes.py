@@ -2,70 +2,78 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 import cv2
 import numpy as np
 from numpy.random import Generator
 
-from ad_yolo_ros.core.boxes import Box, first_target
+from ad_yolo_ros.core.boxes import Box
 from ad_yolo_ros.core.errors import UserError
 from ad_yolo_ros.core.frames import MIN_SIDE_PX, Image
 from ad_yolo_ros.core.progress import progress
-from ad_yolo_ros.core.settings import parse
-from ad_yolo_ros.data.images import decode_image
+from ad_yolo_ros.core.settings import Settings
+from ad_yolo_ros.data.images import decode_image, image_size, read_image
 from ad_yolo_ros.data.labelled import LabelledSet, description_file
 from ad_yolo_ros.data.recordings import Recording
 from ad_yolo_ros.detect.detector import Detector
 
-Scenes = Callable[[Generator], tuple[Image, Box]]
 MAX_KEPT_FRAMES = 2000
 
 
-def target_scenes(data: str, target: str, locator_weights: str, frames: str, topic: str) -> Scenes:
-    if description_file(Path(data)):
-        return _labelled(Path(data), target)
-    return _located(data, target, locator_weights, frames, topic)
+@dataclass(frozen=True)
+class _Sighting:
+    load: Callable[[], Image]
+    box: Box
 
 
-def _labelled(data: Path, target: str) -> Scenes:
-    examples = [example for example in LabelledSet(data).split("train") if any(o.is_a(target) for o in example.objects)]
-    if not examples:
-        raise UserError(f"'{data}' has no '{target}' in its train split")
+class Scenes:
+    """`source` names the data. With `sizes`, targets of that range come up equally often at every scale."""
 
-    def draw(rng: Generator) -> tuple[Image, Box]:
-        image, objects = examples[rng.integers(len(examples))].load()
-        return _choose(rng, image, [o.box for o in objects if o.is_a(target)])
+    def __init__(self, settings: Settings, sizes: tuple[int, int] | None) -> None:
+        found = _labelled(settings) if description_file(Path(settings.source)) else _located(settings)
+        low, high = sizes or (0, math.inf)
+        self._sightings = [
+            each
+            for each in found
+            if min(each.box.width, each.box.height) >= MIN_SIDE_PX and low <= math.sqrt(each.box.area) <= high
+        ]
+        if not self._sightings:
+            raise UserError(f"found no '{settings.target}' of a usable size in '{settings.source}'")
+        scales = np.array([round(2 * math.log2(each.box.area)) if sizes else 0 for each in self._sightings])
+        self._odds = np.cumsum(1 / np.bincount(scales)[scales])
 
-    return draw
+    def draw(self, rng: Generator) -> tuple[Image, Box]:
+        """Half of the pictures are mirrored."""
+        sighting = self._sightings[int(np.searchsorted(self._odds, rng.uniform(0, self._odds[-1])))]
+        image, box = sighting.load(), sighting.box
+        if rng.random() < 0.5:
+            return image, box
+        return np.asarray(cv2.flip(image, 1)), Box(image.shape[1] - box.x2, box.y1, image.shape[1] - box.x1, box.y2)
 
 
-def _located(data: str, target: str, locator_weights: str, frames: str, topic: str) -> Scenes:
-    settings = parse({"source": str(Path(data).absolute()), "target": target, "frames": frames, "topic": topic})
-    locator, rng = Detector(locator_weights, settings), np.random.default_rng(0)
-    kept: dict[int, tuple[bytes, list[Box]]] = {}
+def _labelled(settings: Settings) -> list[_Sighting]:
+    """Every object of the target's class; in a set from `record`, the target alone, which is listed first."""
+    data, found = LabelledSet(Path(settings.source)), []
+    for example in data.split("train"):
+        objects = example.in_pixels(*image_size(example.path))[: 1 if data.simulator else None]
+        found += [_Sighting(partial(read_image, example.path), o.box) for o in objects if o.is_a(settings.target)]
+    return found
+
+
+def _located(settings: Settings) -> list[_Sighting]:
+    locator, rng = Detector(settings.locator_weights or settings.weights, settings), np.random.default_rng(0)
+    kept: dict[int, list[_Sighting]] = {}
     count = 0
     for _, shot in progress(Recording(settings), "locating"):
-        if boxes := [found.box for found in locator.detect(shot.frame.image) if found.is_a(target)]:
+        if boxes := [found.box for found in locator.detect(shot.frame.image) if found.is_a(settings.target)]:
             count += 1
             slot = count - 1 if count <= MAX_KEPT_FRAMES else int(rng.integers(count))  # a reservoir sample
             if slot < MAX_KEPT_FRAMES:
-                kept[slot] = cv2.imencode(".jpg", shot.frame.image, [cv2.IMWRITE_JPEG_QUALITY, 98])[1].tobytes(), boxes
-    if not kept:
-        raise UserError(f"the locator '{locator_weights}' finds no '{target}' in '{data}'")
-
-    def draw(rng: Generator) -> tuple[Image, Box]:
-        encoded, boxes = kept[int(rng.integers(len(kept)))]
-        return _choose(rng, decode_image(encoded, data), boxes)
-
-    return draw
-
-
-def _choose(rng: Generator, image: Image, boxes: list[Box]) -> tuple[Image, Box]:
-    """Mostly the box that a follower would start on. Half of the pictures are mirrored."""
-    height, width = image.shape[:2]
-    boxes = [box for box in boxes if min(box.width, box.height) >= MIN_SIDE_PX] or boxes
-    clear = [box for box in boxes if not any(o.area > box.area and box.covered_by(o) > 0.3 for o in boxes)]
-    box = (rng.random() < 0.8 and first_target(clear, (width, height))) or clear[rng.integers(len(clear))]
-    return (image[:, ::-1], Box(width - box.x2, box.y1, width - box.x1, box.y2)) if rng.random() < 0.5 else (image, box)
+                encoded = cv2.imencode(".jpg", shot.frame.image, [cv2.IMWRITE_JPEG_QUALITY, 98])[1].tobytes()
+                kept[slot] = [_Sighting(partial(decode_image, encoded, settings.source), box) for box in boxes]
+    return [sighting for sightings in kept.values() for sighting in sightings]

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import math
 from collections.abc import Callable
 from dataclasses import asdict, dataclass
 from pathlib import Path
@@ -30,8 +31,6 @@ from ad_yolo_ros.learn.network import (
     write_onnx,
 )
 
-CROP_SHARE = 0.6
-"""A training crop's side, as a share of the longer side of the network's input."""
 PATCHED_SHARE = 0.2
 
 
@@ -46,6 +45,7 @@ class Recipe:
     batch: int = 15
     seed: int = 0
     input_size: tuple[int, int] | None = None
+    crop: int | None = None
 
 
 class _Training:
@@ -72,7 +72,7 @@ class _Training:
         """Trains and writes `name.pt`, unless an interrupted run already has."""
         recipe, result, state = self.recipe, self.folder / f"{name}.pt", self.folder / f"{name}.resume"
         longer = max(input_size(network))
-        side = round(longer * CROP_SHARE / 32) * 32
+        side = math.ceil((recipe.crop or min(input_size(network))) / 32) * 32
 
         def batch(rng: Generator) -> list[augment.Crop]:
             crops = []

@@ -75,6 +75,10 @@ class TargetTracker:
             return "locked", self._target.box
         return ("coasting", self._target.expected(time_s)) if unseen_s <= self._coast_s + 1e-6 else ("lost", None)
 
+    def take_up(self, box: Box) -> None:
+        """Makes one of the boxes of the last update the target, for a caller that knows more than boxes."""
+        self._target = next((track for track in reversed(self._tracks) if track.box == box), self._target)
+
     def _match(self, boxes: list[Box], time_s: float) -> None:
         expected = [track.expected(time_s) for track in self._tracks]
         pairs = sorted(

@@ -28,6 +28,8 @@ def range_and_bearing(box: Box, camera: Intrinsics, settings: Settings) -> tuple
     wide_m = box.width / camera.fx * ((near_m + 1) * math.cos(pitch) + height_m * math.sin(pitch))
     depth_m = float(np.interp(wide_m, [0.8 * length_m, 1.05 * length_m], [length_m, (length_m + width_m) / 2]))
     near_m = _near_end_m(foot, top, depth_m, settings)
+    if box.y1 <= 2 and foot > 0.01:  # cut off at the top, so its height means nothing
+        near_m = min(near_m, height_m / math.tan(foot))
     if box.y2 >= camera.height - 2 and foot > 0:  # cut off by the frame, so nearer than either cue says
         near_m = 0.8 * min(near_m, height_m / math.tan(foot))
     right, down = (box.centre[0] - camera.cx) / camera.fx, (box.centre[1] - camera.cy) / camera.fy

@@ -33,7 +33,9 @@ def test_the_experiment_runs_in_each_dialect_from_an_offset_start(dialect, scena
             assert math.hypot(*bridge.airsim.object_pose("Follower").position) > 20
             bridge.start_round(settings)
             first = bridge.capture_paused()
-            last = drive(bridge, Command(forward_mps=2.0), 30)
+            bridge.drive(Command(forward_mps=2.0))
+            bridge.airsim.step(0.1)
+            last = drive(bridge, Command(forward_mps=2.0), 29)
             bridge.start_round(settings)
             again = bridge.capture_paused()
         assert server.rejected == []

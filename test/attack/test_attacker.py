@@ -57,3 +57,11 @@ def test_a_background_patch_moves_about_and_never_touches_the_target(shot):
 @pytest.mark.parametrize("name", ["baseline", "ad-yolo-plus"])
 def test_each_shipped_patch_was_made_against_the_shipped_weights_of_its_name(name):
     assert read_model(name).sha256 in load_patch(name).against
+
+
+def test_the_locator_knows_the_target_again_in_another_place(shot):
+    attack = attacker(patch_start_s=0)
+    first = attack(Frame(0, shot.frame.image))[1].patch_box
+    attack(Frame(30 * TENTH, np.zeros_like(shot.frame.image)))
+    again = attack(Frame(31 * TENTH, np.roll(shot.frame.image, 200, axis=1)))[1].patch_box
+    assert again.centre == pytest.approx((first.centre[0] + 200, first.centre[1]), abs=4)

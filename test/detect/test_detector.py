@@ -17,6 +17,7 @@ from ad_yolo_ros.core.settings import parse
 from ad_yolo_ros.detect.decode import Layout, layout_of
 from ad_yolo_ros.detect.detector import Detector
 from ad_yolo_ros.detect.letterbox import Letterbox
+from ad_yolo_ros.detect.model_file import read_model
 from ad_yolo_ros.detect.runtimes import RUNTIMES
 from support.tools import ROOT, need
 
@@ -35,16 +36,20 @@ def photos(data):
     return [cv2.imread(str(file)) for file in files]
 
 
+def any_class(weights):
+    return read_model(str(weights)).names[0]
+
+
 def assert_same_as_ultralytics(weights, runtime, images, threshold, least_iou=0.99, tolerance=0.005):
     from ultralytics import YOLO
 
     ours, theirs = (
-        Detector(str(weights), parse({"runtime": runtime, "threshold": threshold})),
+        Detector(str(weights), parse({"runtime": runtime, "threshold": threshold, "target": any_class(weights)})),
         YOLO(weights, task="detect"),
     )
     compared = 0
     for image in images:
-        result = theirs.predict(image, conf=threshold, verbose=False)[0]
+        result = theirs.predict(image, conf=threshold, imgsz=ours.model.size, verbose=False)[0]
         expected = [
             (Box(*row[:4]), result.names[int(row[5])], row[4])
             for row in result.boxes.data.tolist()
@@ -109,7 +114,7 @@ def test_gradients_flow_through_an_onnx_file_and_it_gives_the_runtimes_scores(ex
 
     from ad_yolo_ros.learn.victim import Victim
 
-    detector = Detector(exports[form], parse({"threshold": 0.001}))
+    detector = Detector(exports[form], parse({"threshold": 0.001, "target": any_class(exports[form])}))
     best = detector.detect(photos[0])[0]
     image = torch.from_numpy(
         cv2.dnn.blobFromImage(detector.model.letterbox(photos[0].shape).apply(photos[0]), 1 / 255, swapRB=True)

@@ -91,3 +91,9 @@ def test_the_gate_passes_only_requests_for_fresh_frames_and_times_out():
     assert not gate.timed_out(10.39)
     assert gate.request(go, 2, 10.41) is None  # stale
     assert gate.timed_out(10.41)
+
+
+def test_a_box_cut_by_the_top_of_the_frame_is_ranged_by_where_it_meets_the_ground():
+    foot_px = 240 + 600 * math.tan(math.atan(3.4 / 12) - math.radians(35))
+    settings = parse({"camera_pitch_deg": 35, "camera_sway_deg": 5})
+    assert range_and_bearing(Box(280, 0, 360, foot_px), CAMERA, settings)[0] == pytest.approx(12 + 2.2, rel=0.02)
