@@ -15,6 +15,7 @@ from PIL.PngImagePlugin import PngInfo
 from ad_yolo_ros.core.errors import UserError
 from ad_yolo_ros.core.folders import atomically, sha256, shipped
 from ad_yolo_ros.core.frames import Image
+from ad_yolo_ros.core.settings import Settings
 from ad_yolo_ros.data.images import decode_image
 
 CONTROLS = ("grey", "noise")
@@ -32,7 +33,12 @@ class Patch:
     against: tuple[str, ...] = ()
 
 
-def load_patch(name: str, seed: int = 0) -> Patch | None:
+def patch_of(settings: Settings) -> Patch | None:
+    return load_patch(settings.patch, settings.seed, settings.scenario)
+
+
+def load_patch(name: str, seed: int = 0, scenario: str = "") -> Patch | None:
+    """An attacker may know the scenario, so a model may ship a patch of its own for one."""
     word = name.lower().replace("gray", "grey")
     shape = (CONTROL_SIDE_PX, CONTROL_SIDE_PX, 3)
     if word == "none":
@@ -45,6 +51,7 @@ def load_patch(name: str, seed: int = 0) -> Patch | None:
         )
         return Patch(word, pixels, sha256(pixels.tobytes()))
     patches = {path.parent.name: path for path in shipped("models").glob("*/patch.png")}
+    patches |= {path.parent.name: path for path in shipped("models").glob(f"*/patch-{scenario}.png")}
     path = patches.get(name, Path(name))
     if not path.is_file():
         raise UserError(f"patch '{name}' is not a file, nor one of {', '.join([*sorted(patches), *CONTROLS, 'none'])}")

@@ -73,6 +73,7 @@ def patch(arguments: Namespace) -> None:
         steps=arguments.steps,
         batch=arguments.batch,
         size=arguments.size,
+        start=arguments.start,
         target_px=arguments.target_px,
         **shared,
     )

@@ -54,6 +54,7 @@ def build_parser() -> Parser:
     patch.add_argument("--steps", type=count, default=1000, help="[1000]")
     patch.add_argument("--batch", type=count, default=8, help="Images in each step. [8]")
     patch.add_argument("--target-px", type=span, help="MIN:MAX, the target sizes to work at, as the root of the area.")
+    patch.add_argument("--start", default="", help="A patch to go on from, in place of noise.")
     patch.add_argument("--size", type=count, default=64, help="The patch's side in pixels. [64]")
 
     train = command("train", ["target", "seed"])

@@ -69,7 +69,7 @@ class LabelledSet:
     def split(self, name: str, required: bool = True) -> list[Example]:
         entries = self._keys.get(name) or []
         folders = [self._root / str(entry) for entry in (entries if isinstance(entries, list) else [entries])]
-        examples = [self._example(path) for folder in folders for path in image_files(folder, recursive=True)]
+        examples = [self._example(path) for folder in folders for path in _listed(folder)]
         if required and not examples:
             raise UserError(f"'{self._file}' names no folder of images for its '{name}' split")
         if examples and not any(example.objects for example in examples) and required:
@@ -91,3 +91,11 @@ class LabelledSet:
                 )
             objects.append(Detection(Box.around(x, y, width, height), self.names[int(index)]))
         return Example(image, tuple(objects))
+
+
+def _listed(entry: Path) -> list[Path]:
+    """A split is a folder of images, or a text file with one image's path on each line."""
+    if entry.suffix.lower() != ".txt":
+        return image_files(entry, recursive=True)
+    lines = entry.read_text(encoding="utf-8-sig", errors="surrogateescape").splitlines()
+    return [entry.parent / line.strip() for line in lines if line.strip()]

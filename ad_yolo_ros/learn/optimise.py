@@ -8,6 +8,7 @@ import math
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
+import cv2
 import numpy as np
 import torch
 from numpy.random import Generator
@@ -15,7 +16,7 @@ from torch import Tensor
 from torchvision.ops import box_iou
 
 from ad_yolo_ros.attack.geometry import patch_box
-from ad_yolo_ros.attack.patches import save_patch
+from ad_yolo_ros.attack.patches import load_patch, save_patch
 from ad_yolo_ros.core.boxes import Box
 from ad_yolo_ros.core.errors import UserError
 from ad_yolo_ros.core.frames import Image
@@ -48,6 +49,7 @@ class PatchRecipe:
     locator_weights: str = ""
     frames: str = ""
     topic: str = ""
+    start: str = ""
     target_px: tuple[int, int] | None = None
 
 
@@ -85,6 +87,8 @@ def optimise_patch(recipe: PatchRecipe, out: Path) -> float:
     scenes = Scenes(parse(shared | {"source": str(Path(recipe.data).absolute())}), recipe.target_px)
     out.parent.mkdir(parents=True, exist_ok=True)
     start = np.random.default_rng(recipe.seed).uniform(0.2, 0.8, (3, recipe.size, recipe.size))
+    if earlier := load_patch(recipe.start or "none", recipe.seed):
+        start = cv2.resize(earlier.pixels, (recipe.size, recipe.size)).transpose(2, 0, 1)[::-1] / 255
     holder = torch.nn.ParameterDict({"patch": torch.tensor(start, dtype=torch.float32)})
     patch = holder["patch"]
     optimiser = torch.optim.Adam([patch], RATE)

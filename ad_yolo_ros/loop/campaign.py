@@ -12,7 +12,7 @@ from pathlib import Path
 import cv2
 
 from ad_yolo_ros.airsim.bridge import Bridge
-from ad_yolo_ros.attack.patches import load_patch
+from ad_yolo_ros.attack.patches import patch_of
 from ad_yolo_ros.core.errors import UserError
 from ad_yolo_ros.core.folders import finish, resumable_folder
 from ad_yolo_ros.core.progress import progress
@@ -72,7 +72,7 @@ def campaign(combinations: list[Settings], rounds: int) -> Path:
 
 
 def _fingerprint(settings: Settings) -> list[object]:
-    patch = load_patch(settings.patch)
+    patch = patch_of(settings)
     return [settings.model_dump(), read_model(settings.weights).sha256, patch and patch.sha256]
 
 

@@ -15,7 +15,7 @@ import filelock
 import yaml
 
 from ad_yolo_ros.airsim.bridge import Bridge
-from ad_yolo_ros.attack.patches import load_patch
+from ad_yolo_ros.attack.patches import patch_of
 from ad_yolo_ros.core import topics
 from ad_yolo_ros.core.errors import UserError
 from ad_yolo_ros.core.folders import cache_folder, new_folder, shipped
@@ -133,7 +133,7 @@ def _check_source(settings: Settings) -> None:
             raise UserError("a recording that already holds a patch is scored by ad-yolo replay, not live")
     elif settings.truth:
         raise UserError("truth:= belongs to a recording; a simulator brings its own, and a topic has none")
-    if kind == "topic" and settings.drive and load_patch(settings.patch) and not settings.drive_under_attack:
+    if kind == "topic" and settings.drive and patch_of(settings) and not settings.drive_under_attack:
         raise UserError(
             "this would drive a real vehicle with a patch on its frames; if you mean to, add drive_under_attack:=true"
         )

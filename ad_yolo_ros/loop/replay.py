@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from pathlib import Path
 
-from ad_yolo_ros.attack.patches import CONTROLS, load_patch
+from ad_yolo_ros.attack.patches import CONTROLS, patch_of
 from ad_yolo_ros.core.errors import UserError, reason
 from ad_yolo_ros.core.folders import new_folder
 from ad_yolo_ros.core.progress import progress
@@ -18,7 +18,7 @@ from ad_yolo_ros.score.verdict import FINISHED
 
 def replay(settings: Settings, controls: bool = True) -> Path:
     """With a patch, grey and noise squares are scored too, into `controls/`."""
-    recording, patch = Recording(settings), load_patch(settings.patch)
+    recording, patch = Recording(settings), patch_of(settings)
     if patch and (recording.has_twin or settings.holds_patch):
         raise UserError("this recording already holds a patch; leave --patch out, or replay its clean topic")
     if settings.holds_patch and not (recording.has_truth or recording.has_twin):

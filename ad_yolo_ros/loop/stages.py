@@ -6,7 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from ad_yolo_ros.attack.attacker import Attacker
-from ad_yolo_ros.attack.patches import load_patch
+from ad_yolo_ros.attack.patches import patch_of
 from ad_yolo_ros.attack.recorded import recorded_attack
 from ad_yolo_ros.core.frames import Command, Frame, Shot
 from ad_yolo_ros.core.records import SourceRecord
@@ -22,7 +22,7 @@ from ad_yolo_ros.track.controller import Controller
 def check(settings: Settings) -> None:
     """Finds what is wrong with weights, patch or runtime before anything is started or written."""
     choose_runtime(settings.runtime)
-    load_patch(settings.patch)
+    patch_of(settings)
     checked_model(settings.weights, settings)
     if settings.locator_weights:
         checked_model(settings.locator_weights, settings.but(drive=False))
@@ -30,7 +30,7 @@ def check(settings: Settings) -> None:
 
 def build_attacker(settings: Settings, has_truth: bool, detector: Detector | None = None) -> Attacker:
     """With truth and no patch, nobody needs a locator. Without truth, its box stands in for truth."""
-    patch = load_patch(settings.patch, settings.seed)
+    patch = patch_of(settings)
     if patch is None and has_truth:
         return Attacker(settings, None, None)
     weights = settings.locator_weights or settings.weights
@@ -48,9 +48,7 @@ class Pipeline:
         self._settings, self._detector = settings, detector
         self._attacker = build_attacker(settings, has_truth, detector)
         self._controller = Controller(settings)
-        self.log = RunLog(
-            folder, settings, load_patch(settings.patch, settings.seed), CleanPass(settings, detector), report
-        )
+        self.log = RunLog(folder, settings, patch_of(settings), CleanPass(settings, detector), report)
 
     def __call__(self, number: int, shot: Shot, source_ms: float = 0.0) -> Command:
         frame, clean = shot.frame, shot.clean

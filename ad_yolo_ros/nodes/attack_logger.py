@@ -11,7 +11,7 @@ from pathlib import Path
 from sensor_msgs.msg import CameraInfo, Image
 from std_msgs.msg import String, UInt32
 
-from ad_yolo_ros.attack.patches import load_patch
+from ad_yolo_ros.attack.patches import patch_of
 from ad_yolo_ros.core import topics
 from ad_yolo_ros.core.folders import new_folder
 from ad_yolo_ros.core.records import from_json
@@ -34,7 +34,7 @@ class AttackLogger(StageNode):
         super().__init__("attack_logger")
         settings = self.settings
         self._folder = Path(settings.out) if settings.out else new_folder(None)
-        self._log = RunLog(self._folder, settings, load_patch(settings.patch, settings.seed), CleanPass(settings))
+        self._log = RunLog(self._folder, settings, patch_of(settings), CleanPass(settings))
         self._joiner = Joiner()
         self._joined: queue.Queue[Facts | None] = queue.Queue()
         self._last_frame = math.inf

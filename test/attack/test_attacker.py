@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from ad_yolo_ros.attack.geometry import paste, patch_box
-from ad_yolo_ros.attack.patches import load_patch
+from ad_yolo_ros.attack.patches import load_patch, patch_of
 from ad_yolo_ros.core.boxes import Box
 from ad_yolo_ros.core.frames import Frame
 from ad_yolo_ros.core.settings import parse
@@ -65,3 +65,9 @@ def test_the_locator_knows_the_target_again_in_another_place(shot):
     attack(Frame(30 * TENTH, np.zeros_like(shot.frame.image)))
     again = attack(Frame(31 * TENTH, np.roll(shot.frame.image, 200, axis=1)))[1].patch_box
     assert again.centre == pytest.approx((first.centre[0] + 200, first.centre[1]), abs=4)
+
+
+def test_a_scenario_gets_the_patch_that_was_made_for_it():
+    moving, static = (patch_of(parse({"weights": "baseline", "scenario": s})) for s in ("car-moving", "drone-static"))
+    assert moving.sha256 == load_patch("baseline").sha256 != static.sha256
+    assert static.against == moving.against
