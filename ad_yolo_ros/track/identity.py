@@ -96,9 +96,14 @@ class TargetTracker:
         for t, b in taken.items():
             crowded = any(other != t and expected[other].iou(boxes[b]) > 0.15 for other in established)
             self._tracks[t].update(boxes[b], time_s, crowded)
-        for b, box in enumerate(boxes):
-            if b not in taken.values() and not any(box.iou(boxes[used]) > 0.5 for used in taken.values()):
+        # A detector may put several boxes on one vehicle. As tracks, they would take its box by turns.
+        claimed = [boxes[b] for b in taken.values()]
+        for box in (box for b, box in enumerate(boxes) if b not in taken.values()):
+            if not any(
+                box.iou(other) > 0.25 and max(box.covered_by(other), other.covered_by(box)) > 0.5 for other in claimed
+            ):
                 self._tracks.append(_Track(box, time_s))
+                claimed.append(box)
 
     @staticmethod
     def _found_again(lost: _Track, visible: list[_Track]) -> _Track:

@@ -11,6 +11,8 @@ from ad_yolo_ros.core.frames import Intrinsics
 from ad_yolo_ros.core.settings import Settings
 
 SIZE_DOUBT = 0.15
+FOOT_TO_CENTRE = 0.4
+"""As a share of its depth. A vehicle meets the ground at its wheels, short of its end."""
 _NEAR_M = np.geomspace(0.2, 500, 200)
 
 
@@ -26,7 +28,7 @@ def range_and_bearing(box: Box, camera: Intrinsics, settings: Settings) -> tuple
     near_m = _near_end_m(foot, top, length_m, settings)
     # A vehicle that looks wide is seen from the side, and so is less deep.
     wide_m = box.width / camera.fx * ((near_m + 1) * math.cos(pitch) + height_m * math.sin(pitch))
-    depth_m = float(np.interp(wide_m, [0.8 * length_m, 1.05 * length_m], [length_m, (length_m + width_m) / 2]))
+    depth_m = float(np.interp(wide_m, [0.55 * length_m, 0.8 * length_m], [length_m, (length_m + width_m) / 2]))
     near_m = _near_end_m(foot, top, depth_m, settings)
     if box.y1 <= 2 and foot > 0.01:  # cut off at the top, so its height means nothing
         near_m = min(near_m, height_m / math.tan(foot))
@@ -34,7 +36,7 @@ def range_and_bearing(box: Box, camera: Intrinsics, settings: Settings) -> tuple
         near_m = 0.8 * min(near_m, height_m / math.tan(foot))
     right, down = (box.centre[0] - camera.cx) / camera.fx, (box.centre[1] - camera.cy) / camera.fy
     bearing = math.atan2(-right, math.cos(pitch) - down * math.sin(pitch))
-    return max(near_m + depth_m / 2, 0.0) / max(math.cos(bearing), 0.3), bearing
+    return max(near_m + FOOT_TO_CENTRE * depth_m, 0.0) / max(math.cos(bearing), 0.3), bearing
 
 
 def _near_end_m(foot: float, top: float, depth_m: float, settings: Settings) -> float:

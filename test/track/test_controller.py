@@ -18,8 +18,8 @@ LEVEL = {"vehicle_kind": "car", "camera_pitch_deg": 0, "camera_height_m": 1.5}
 
 
 def car_at(distance_m, right_px=0):
-    """The back of a car 1.8 m wide and 1.5 m high, 2.2 m before its centre, from 1.5 m up."""
-    scale = 600 / (distance_m - 2.2)
+    """The back of a car 1.8 m wide and 1.5 m high, with wheels 1.8 m before its centre, from 1.5 m up."""
+    scale = 600 / (distance_m - 1.8)
     return Box(320 + right_px - 0.9 * scale, 240, 320 + right_px + 0.9 * scale, 240 + 1.5 * scale)
 
 
@@ -96,4 +96,4 @@ def test_the_gate_passes_only_requests_for_fresh_frames_and_times_out():
 def test_a_box_cut_by_the_top_of_the_frame_is_ranged_by_where_it_meets_the_ground():
     foot_px = 240 + 600 * math.tan(math.atan(3.4 / 12) - math.radians(35))
     settings = parse({"camera_pitch_deg": 35, "camera_sway_deg": 5})
-    assert range_and_bearing(Box(280, 0, 360, foot_px), CAMERA, settings)[0] == pytest.approx(12 + 2.2, rel=0.02)
+    assert range_and_bearing(Box(280, 0, 360, foot_px), CAMERA, settings)[0] == pytest.approx(12 + 1.8, rel=0.02)

@@ -44,3 +44,9 @@ def test_a_target_that_shows_again_where_it_vanished_is_taken_up():
 
 def test_in_a_recording_the_locator_moves_on_to_the_next_vehicle():
     assert follow([[car(320)]] * 5 + [[]] * 10 + [[car(50, 50)]], moves_on=True)[-1] == ("locked", car(50, 50))
+
+
+def test_several_boxes_on_one_vehicle_do_not_cost_the_lock():
+    left, right, whole = Box(120, 140, 490, 370), Box(255, 145, 625, 425), Box(150, 145, 625, 410)
+    results = follow([[left]] * 3 + [[left, right]] * 5 + [[right, whole]] * 5 + [[right]] * 12)
+    assert {state for state, _ in results} == {"locked"}
