@@ -60,5 +60,7 @@ $(WORK)/training-%.png: $(WORK)/second/recipe.json
 	$(RUN) patch --weights second/model.onnx --data far --steps 1200 --seed $* --out training-$*.png
 $(WORK)/plus/recipe.json: $(BASELINE) $(WORK)/training-1.png $(WORK)/training-2.png
 	$(RUN) train --method ad-yolo-plus --weights baseline/model.pt --data both.yaml --patch training-1.png training-2.png --steps 1300 --out plus
-$(WORK)/plus.png: $(WORK)/plus/recipe.json
-	$(RUN) patch --weights plus/model.onnx --data both.yaml --steps 1400 --seed 21 --target-px 75:220 --out plus.png
+$(WORK)/plus-start.png: $(WORK)/plus/recipe.json
+	$(RUN) patch --weights plus/model.onnx --data both.yaml --steps 1400 --seed 21 --target-px 75:220 --out plus-start.png
+$(WORK)/plus.png: $(WORK)/plus-start.png
+	$(RUN) patch --weights plus/model.onnx --data both.yaml --start plus-start.png --steps 1500 --seed 22 --target-px 75:220 --out plus.png

@@ -30,12 +30,13 @@ class Victim:
             model.source_sha256,
         )
         try:
-            self._network = (
-                read_network(checkpoint).fuse(verbose=False) if self.takes_any_shape else _from_onnx(model.onnx)
-            )
-            self._network.eval().requires_grad_(False).to(memory_format=torch.channels_last)
+            if self.takes_any_shape:
+                self._network = read_network(checkpoint).fuse(verbose=False).to(memory_format=torch.channels_last)
+            else:
+                self._network = _from_onnx(model.onnx, model.end_to_end)
+            self._network.eval().requires_grad_(False)
             self._layout = layout_of(model, self._run(torch.zeros(1, 3, *model.size)).shape)
-        except (NotImplementedError, RuntimeError) as error:
+        except (RuntimeError, KeyError, TypeError, ValueError) as error:
             raise UserError(
                 f"gradients cannot be taken through '{weights}' ({one_line(error, 120)}); pass the .pt file"
             ) from None
@@ -60,10 +61,12 @@ class Victim:
             return output[:, :4], output[:, 4] * (output[:, 5] == self._class)
         rows = output if self._layout is Layout.CLASSIC else output.T
         scores = rows[:, 4] * rows[:, 5 + self._class] if self._layout is Layout.CLASSIC else rows[:, 4 + self._class]
+        if self.model.end_to_end:
+            return rows[:, :4], scores
         return torch.cat([rows[:, :2] - rows[:, 2:4] / 2, rows[:, :2] + rows[:, 2:4] / 2], dim=1), scores
 
 
-def _from_onnx(content: bytes) -> Any:
+def _from_onnx(content: bytes, end_to_end: bool) -> Any:
     """In FP32: half precision is slow on a CPU, and small gradients vanish in it."""
     model = onnx.load_from_string(content)
     graph = model.graph
@@ -77,7 +80,10 @@ def _from_onnx(content: bytes) -> Any:
     for value in (*graph.input, *graph.output, *graph.value_info):
         if value.type.tensor_type.elem_type == TensorProto.FLOAT16:
             value.type.tensor_type.elem_type = TensorProto.FLOAT
+    if end_to_end:
+        _drop_selection(graph)
     _even_splits(graph)
+    _unshare_weights(graph)
     # onnx2torch knows no opset past 17. Later ones change YOLO's operators only in what was just undone.
     for opset in model.opset_import:
         if opset.domain in ("", "ai.onnx"):
@@ -89,3 +95,22 @@ def _even_splits(graph: Any) -> None:
     for node in graph.node:
         for attribute in [a for a in node.attribute if node.op_type == "Split" and a.name == "num_outputs"]:
             node.attribute.remove(attribute)
+
+
+def _unshare_weights(graph: Any) -> None:
+    """The exporter stores equal weights once, behind Identity nodes, where onnx2torch does not look for them."""
+    weights = {tensor.name: tensor for tensor in graph.initializer}
+    for node in [node for node in graph.node if node.op_type == "Identity" and node.input[0] in weights]:
+        twin = graph.initializer.add()
+        twin.CopyFrom(weights[node.input[0]])
+        twin.name = node.output[0]
+        graph.node.remove(node)
+
+
+def _drop_selection(graph: Any) -> None:
+    """Ends the graph where corners and class scores are joined, before the choice of the best, which has no gradient."""
+    scores = {node.output[0] for node in graph.node if node.op_type == "Sigmoid"}
+    last = max(i for i, node in enumerate(graph.node) if node.op_type == "Concat" and scores & set(node.input))
+    del graph.node[last + 1 :]
+    del graph.output[:]
+    graph.output.append(onnx.helper.make_tensor_value_info(graph.node[last].output[0], TensorProto.FLOAT, None))

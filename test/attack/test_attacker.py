@@ -68,6 +68,6 @@ def test_the_locator_knows_the_target_again_in_another_place(shot):
 
 
 def test_a_scenario_gets_the_patch_that_was_made_for_it():
-    moving, static = (patch_of(parse({"weights": "baseline", "scenario": s})) for s in ("car-moving", "drone-static"))
+    moving, static = (patch_of(parse({"weights": "baseline", "scenario": s})) for s in ("drone-moving", "drone-static"))
     assert moving.sha256 == load_patch("baseline").sha256 != static.sha256
     assert static.against == moving.against

@@ -108,7 +108,7 @@ def test_every_form_of_export_agrees_with_ultralytics(exports, photos, runtime, 
     assert_same_as_ultralytics(exports[form], runtime, photos, 0.1, **loose)
 
 
-@pytest.mark.parametrize("form", ["yolo11", "end to end", "other size"])
+@pytest.mark.parametrize("form", ["yolo11", "end to end", "other size", "embedded nms"])
 def test_gradients_flow_through_an_onnx_file_and_it_gives_the_runtimes_scores(exports, photos, form):
     import torch
 
@@ -119,9 +119,11 @@ def test_gradients_flow_through_an_onnx_file_and_it_gives_the_runtimes_scores(ex
     image = torch.from_numpy(
         cv2.dnn.blobFromImage(detector.model.letterbox(photos[0].shape).apply(photos[0]), 1 / 255, swapRB=True)
     )
-    ((_, scores),) = Victim(exports[form], best.label).candidates([image.requires_grad_()])
+    ((boxes, scores),) = Victim(exports[form], best.label).candidates([image.requires_grad_()])
     scores.max().backward()
     assert scores.max().item() == pytest.approx(best.score, abs=0.005)
+    corners = detector.model.letterbox(photos[0].shape).to_frame(boxes[scores.argmax()].detach().numpy())
+    assert Box(*corners).iou(best.box) > 0.95
     assert image.grad.abs().sum() > 0
 
 
