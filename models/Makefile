@@ -63,4 +63,4 @@ $(WORK)/plus/recipe.json: $(BASELINE) $(WORK)/training-1.png $(WORK)/training-2.
 $(WORK)/plus-start.png: $(WORK)/plus/recipe.json
 	$(RUN) patch --weights plus/model.onnx --data both.yaml --steps 1400 --seed 21 --target-px 75:220 --out plus-start.png
 $(WORK)/plus.png: $(WORK)/plus-start.png
-	$(RUN) patch --weights plus/model.onnx --data both.yaml --start plus-start.png --steps 1500 --seed 22 --target-px 75:220 --out plus.png
+	$(RUN) patch --weights plus/model.onnx --data both.yaml --start plus-start.png --rate 0.025 --steps 1500 --seed 22 --target-px 75:220 --out plus.png

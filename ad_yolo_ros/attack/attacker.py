@@ -28,7 +28,7 @@ class Attacker:
     ) -> None:
         self.enabled = patch is not None
         self._settings, self._patch, self._locator = settings, patch, locator
-        self._tracker = TargetTracker(HOLD_S, settings.named_box, moves_on)
+        self._tracker = TargetTracker(HOLD_S, settings.named_box, moves_on, restarts=settings.source_kind == "airsim")
         self._looks = Looks()
         self._rng = np.random.default_rng(settings.seed)
         self._first_ns: int | None = None

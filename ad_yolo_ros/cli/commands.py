@@ -64,9 +64,11 @@ def patch(arguments: Namespace) -> None:
     settings = parse(given(arguments))
     if arguments.size not in range(2, 1025):
         raise UserError("--size must be from 2 to 1024")
+    if not 0 < arguments.rate <= 1:
+        raise UserError("--rate must be above 0 and at most 1")
     optimise = importlib.import_module("ad_yolo_ros.learn.optimise")
     shared = settings.model_dump(
-        include={"weights", "target", "seed", "patch_ratio", "locator_weights", "frames", "topic"}
+        include={"weights", "target", "target_box", "seed", "patch_ratio", "locator_weights", "frames", "topic"}
     )
     recipe = optimise.PatchRecipe(
         data=arguments.data,
@@ -74,6 +76,7 @@ def patch(arguments: Namespace) -> None:
         batch=arguments.batch,
         size=arguments.size,
         start=arguments.start,
+        rate=arguments.rate,
         target_px=arguments.target_px,
         **shared,
     )

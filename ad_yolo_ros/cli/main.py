@@ -47,13 +47,14 @@ def build_parser() -> Parser:
     record.add_argument("--rounds", type=count, default=30, help="Rounds, each with a seed of its own. [30]")
     record.add_argument("--views", type=count, default=16, help="Images from each round. [16]")
 
-    patch = command("patch", ["target", "seed", "patch_ratio", "locator_weights", "frames", "topic"])
+    patch = command("patch", ["target", "target_box", "seed", "patch_ratio", "locator_weights", "frames", "topic"])
     patch.add_argument("--weights", required=True, help="The detector to blind: a shipped model, .pt or .onnx.")
     patch.add_argument("--data", required=True, help="A labelled set in YOLO layout, or a video, bag or image folder.")
     patch.add_argument("--out", required=True, help="The PNG file to write.")
     patch.add_argument("--steps", type=count, default=1000, help="[1000]")
     patch.add_argument("--batch", type=count, default=8, help="Images in each step. [8]")
     patch.add_argument("--target-px", type=span, help="MIN:MAX, the target sizes to work at, as the root of the area.")
+    patch.add_argument("--rate", type=float, default=0.12, help="Adam's first step; try 0.03 if hardened. [0.12]")
     patch.add_argument("--start", default="", help="A patch to go on from, in place of noise.")
     patch.add_argument("--size", type=count, default=64, help="The patch's side in pixels. [64]")
 

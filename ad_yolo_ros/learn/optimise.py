@@ -21,7 +21,7 @@ from ad_yolo_ros.core.boxes import Box
 from ad_yolo_ros.core.errors import UserError
 from ad_yolo_ros.core.frames import Image
 from ad_yolo_ros.core.progress import progress
-from ad_yolo_ros.core.settings import parse
+from ad_yolo_ros.core.settings import Settings, parse
 from ad_yolo_ros.detect.letterbox import Letterbox
 from ad_yolo_ros.learn.overlay import letterboxed, overlay
 from ad_yolo_ros.learn.resume import Savepoint
@@ -30,7 +30,6 @@ from ad_yolo_ros.learn.victim import Victim
 
 SCORE_WEIGHT, VARIATION_WEIGHT, PRINTABILITY_WEIGHT = 1.0, 0.2, 0.1
 """α, β and γ. The paper gives no values; these leave the score in charge."""
-RATE = 0.12
 WINDOWS_PX = (128, 192, 256)
 PRINTABLE = torch.tensor(list(itertools.product((0.08, 0.36, 0.64, 0.92), repeat=3)))
 """A stand-in for a printer's gamut: no pure black, white or primary."""
@@ -44,11 +43,13 @@ class PatchRecipe:
     steps: int = 1000
     batch: int = 8
     seed: int = 0
+    rate: float = 0.12
     size: int = 64
     patch_ratio: float = 0.30
     locator_weights: str = ""
     frames: str = ""
     topic: str = ""
+    target_box: str = ""
     start: str = ""
     target_px: tuple[int, int] | None = None
 
@@ -81,7 +82,7 @@ def optimise_patch(recipe: PatchRecipe, out: Path) -> float:
     if out.suffix.lower() != ".png" or out.exists():
         raise UserError(f"--out '{out}' must be a .png file that does not exist yet")
     victim = Victim(recipe.weights, recipe.target)
-    shared = {name: getattr(recipe, name) for name in ("weights", "locator_weights", "target", "frames", "topic")}
+    shared = {name: value for name, value in asdict(recipe).items() if name in Settings.model_fields}
     if not Path(recipe.data).exists():
         raise UserError(f"'{recipe.data}' does not exist")
     scenes = Scenes(parse(shared | {"source": str(Path(recipe.data).absolute())}), recipe.target_px)
@@ -91,13 +92,13 @@ def optimise_patch(recipe: PatchRecipe, out: Path) -> float:
         start = cv2.resize(earlier.pixels, (recipe.size, recipe.size)).transpose(2, 0, 1)[::-1] / 255
     holder = torch.nn.ParameterDict({"patch": torch.tensor(start, dtype=torch.float32)})
     patch = holder["patch"]
-    optimiser = torch.optim.Adam([patch], RATE)
+    optimiser = torch.optim.Adam([patch], recipe.rate)
     job = json.dumps([asdict(recipe), victim.model.sha256])
     savepoint = Savepoint(out.with_suffix(".resume"), job, patch=holder, optimiser=optimiser)
     hidden: list[bool] = []
     bar = progress(range(savepoint.step, recipe.steps), "optimising", recipe.steps, savepoint.step)
     for step in bar:
-        optimiser.param_groups[0]["lr"] = RATE * (0.53 + 0.47 * math.cos(math.pi * step / recipe.steps))
+        optimiser.param_groups[0]["lr"] = recipe.rate * (0.53 + 0.47 * math.cos(math.pi * step / recipe.steps))
         rng = np.random.default_rng([recipe.seed, step])
         images, targets = zip(
             *(_view(rng, scenes, patch, victim, recipe.patch_ratio) for _ in range(recipe.batch)), strict=True

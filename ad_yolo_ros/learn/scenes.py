@@ -21,6 +21,7 @@ from ad_yolo_ros.data.images import decode_image, image_size, read_image
 from ad_yolo_ros.data.labelled import LabelledSet, description_file
 from ad_yolo_ros.data.recordings import Recording
 from ad_yolo_ros.detect.detector import Detector
+from ad_yolo_ros.track.identity import TargetTracker
 
 MAX_KEPT_FRAMES = 2000
 
@@ -32,7 +33,7 @@ class _Sighting:
 
 
 class Scenes:
-    """`source` names the data. With `sizes`, targets of that range come up equally often at every scale."""
+    """The settings' `source` names the data. With `sizes`, targets of that range come up equally often at every scale."""
 
     def __init__(self, settings: Settings, sizes: tuple[int, int] | None) -> None:
         found = _labelled(settings) if description_file(Path(settings.source)) else _located(settings)
@@ -66,11 +67,16 @@ def _labelled(settings: Settings) -> list[_Sighting]:
 
 
 def _located(settings: Settings) -> list[_Sighting]:
+    """Every vehicle that the locator finds, or the one that `target_box` names."""
     locator, rng = Detector(settings.locator_weights or settings.weights, settings), np.random.default_rng(0)
     kept: dict[int, list[_Sighting]] = {}
-    count = 0
+    tracker, count = TargetTracker(settings.coast_s, settings.named_box), 0
     for _, shot in progress(Recording(settings), "locating"):
-        if boxes := [found.box for found in locator.detect(shot.frame.image) if found.is_a(settings.target)]:
+        boxes = [found.box for found in locator.detect(shot.frame.image) if found.is_a(settings.target)]
+        if settings.named_box:
+            state, box = tracker.update(boxes, shot.frame.size, shot.frame.stamp_ns)
+            boxes = [box] if box and state == "locked" else []
+        if boxes:
             count += 1
             slot = count - 1 if count <= MAX_KEPT_FRAMES else int(rng.integers(count))  # a reservoir sample
             if slot < MAX_KEPT_FRAMES:

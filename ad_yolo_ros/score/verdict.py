@@ -99,6 +99,6 @@ def patch_cautions(summary: Summary) -> list[str]:
     for name, control in summary.get("controls", {}).items():
         if success and (plain := control["attack_success_rate"]) is not None and success - plain < 0.2:
             notes.append(
-                f"A {name} square hid the target in {percent(plain)} of frames, so much of this is mere occlusion."
+                f"A {name} square hid the target in {percent(plain)} of frames, so this patch adds little to occlusion."
             )
     return notes

@@ -13,6 +13,7 @@ from ad_yolo_ros.core.records import TrackState
 
 MEMORY_S = 2.0
 """How long a track that is not seen goes on at its last velocity."""
+RESTART_GAP_S = 1.5
 MAX_COST = 1.0
 HITS_TO_TRUST = 3
 
@@ -51,15 +52,24 @@ class _Track:
 
 
 class TargetTracker:
-    """With `moves_on`, a lost target is given up for the next vehicle, as suits a recording of passing traffic."""
+    """With `moves_on`, a lost target is given up for the next vehicle, as suits a recording of passing traffic.
 
-    def __init__(self, coast_s: float, named: Box | None = None, moves_on: bool = False) -> None:
+    With `restarts`, it starts over after a gap in the frames: a simulator that has restarted shows a new round.
+    """
+
+    def __init__(
+        self, coast_s: float, named: Box | None = None, moves_on: bool = False, restarts: bool = False
+    ) -> None:
         self._coast_s, self._named, self._moves_on = coast_s, named, moves_on
+        self._restarts, self._first_named, self._last_s = restarts, named, math.inf
         self._tracks: list[_Track] = []
         self._target: _Track | None = None
 
     def update(self, boxes: Sequence[Box], size: tuple[int, int], stamp_ns: int) -> tuple[TrackState, Box | None]:
         time_s = stamp_ns / 1e9
+        if self._restarts and time_s - self._last_s > RESTART_GAP_S:
+            self._tracks, self._target, self._named = [], None, self._first_named
+        self._last_s = time_s
         self._tracks = [track for track in self._tracks if time_s - track.seen_s <= MEMORY_S]
         self._match([box for box in boxes if all(map(math.isfinite, box)) and box.area > 0], time_s)
         visible = {track.box: track for track in self._tracks if track.seen_s == time_s}

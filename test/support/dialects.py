@@ -70,7 +70,12 @@ class Dialect:
     def accept(self):
         with contextlib.suppress(OSError):
             while True:
-                client, server, names = self.listener.accept()[0], socket.create_connection(self.upstream), {}
+                client, names = self.listener.accept()[0], {}
+                try:
+                    server = socket.create_connection(self.upstream)
+                except ConnectionRefusedError:
+                    client.close()
+                    continue
                 for end in (client, server):
                     end.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
                 for way in ((client, server, self.request, names), (server, client, self.reply, names)):
@@ -79,11 +84,12 @@ class Dialect:
     @staticmethod
     def pump(source, sink, translate, names):
         messages = msgpack.Unpacker()
-        with contextlib.suppress(OSError), source:
+        with contextlib.suppress(OSError):
             while data := source.recv(1 << 20):
                 messages.feed(data)
                 for message in messages:
                     sink.sendall(msgpack.packb(translate(message, names)))
+        with contextlib.suppress(OSError), source:
             sink.shutdown(socket.SHUT_RDWR)
 
     def request(self, message, names):
