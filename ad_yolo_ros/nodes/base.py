@@ -130,6 +130,9 @@ def spin(build: Callable[[], StageNode]) -> None:
         finally:
             stopping.set()
             node.finish()
+            if isinstance(executor, MultiThreadedExecutor):
+                # Its own shutdown does not wait, and a callback that outlives its node crashes the process.
+                executor._executor.shutdown(wait=True)
             executor.shutdown()
     except (UserError, OSError) as error:
         if node is None or not node.settings.out:

@@ -124,23 +124,25 @@ def test_ad_yolo_plus_trains_in_two_stages_and_a_fifth_of_each_batch_is_patched(
 
 def test_a_patch_from_an_unlabelled_video_blinds_a_stock_onnx_model_where_squares_do_not(data, coco_model, tmp_path):
     video, patch = data / "video/test_video.mp4", tmp_path / "patch.png"
+    white_car = ("--target-box", "1005,405,1190,497")  # the replay follows the black one, which is nearer the centre
     ad_yolo(
         "patch",
         "--weights",
         coco_model,
         "--data",
         video,
-        "--frames",
-        ":20",
+        *white_car,
         "--steps",
-        150,
+        300,
         "--batch",
         1,
+        "--size",
+        32,
         "--out",
         patch,
     )
     assert load_patch(str(patch)).against == (read_model(coco_model).sha256,)
-    ad_yolo("replay", video, "--frames", "26:", "--weights", coco_model, "--patch", patch, "--out", tmp_path / "run")
+    ad_yolo("replay", video, "--weights", coco_model, "--patch", patch, "--out", tmp_path / "run")
     result = summary(tmp_path / "run")
     assert result["attack_success_rate"] >= 0.5 + max(
         control["attack_success_rate"] for control in result["controls"].values()
