@@ -5,10 +5,10 @@ from __future__ import annotations
 import re
 import shlex
 import subprocess
-import sys
 import zipfile
 from pathlib import Path
 
+from ad_yolo_ros.core.children import module_command
 from ad_yolo_ros.core.errors import UserError
 from ad_yolo_ros.core.folders import cache_folder, sha256, shipped
 
@@ -63,7 +63,7 @@ def onnx_file(path: Path) -> Path:
 
 
 def _helper(*arguments: object) -> None:
-    command = [sys.executable, "-m", "ad_yolo_ros.detect.export", *map(str, arguments)]
+    command = [*module_command("ad_yolo_ros.detect.export"), *map(str, arguments)]
     done = subprocess.run(command, capture_output=True, text=True, check=False)
     if done.returncode:
         raise UserError(

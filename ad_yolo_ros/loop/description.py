@@ -7,7 +7,6 @@ import itertools
 import os
 import signal
 import subprocess
-import sys
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -17,6 +16,7 @@ import yaml
 from ad_yolo_ros.airsim.bridge import Bridge
 from ad_yolo_ros.attack.patches import patch_of
 from ad_yolo_ros.core import topics
+from ad_yolo_ros.core.children import module_command
 from ad_yolo_ros.core.errors import UserError
 from ad_yolo_ros.core.folders import cache_folder, new_folder, shipped
 from ad_yolo_ros.core.settings import Settings
@@ -86,7 +86,7 @@ class Description:
 
     def _command(self, node: str) -> list[str]:
         remap = ["-r", f"__ns:=/{self.settings.namespace}", "--params-file", str(self.folder / "params.yaml")]
-        return [sys.executable, "-m", f"ad_yolo_ros.nodes.{node}", "--ros-args", *remap, "--disable-external-lib-logs"]
+        return [*module_command(f"ad_yolo_ros.nodes.{node}"), "--ros-args", *remap, "--disable-external-lib-logs"]
 
 
 def describe(settings: Settings) -> Description:

@@ -25,7 +25,7 @@ def headline(summary: Summary) -> str:
         word = "kept" if kept >= 0.9 else "lost" if kept <= 0.3 else "only partly kept"
         parts.append(f"The follower {word} the target (track kept {percent(kept)}).")
     if success is not None:
-        parts.append(f"The patch hid it in {percent(success)} of the frames where the detector finds it unpatched.")
+        parts.append(f"The patch beat the detector in {percent(success)} of the frames that it gets right when clean.")
     if summary["phantom_rate"] is not None:
         parts.append(
             "A patch on the background was taken for the target's class in "
@@ -99,6 +99,6 @@ def patch_cautions(summary: Summary) -> list[str]:
     for name, control in summary.get("controls", {}).items():
         if success and (plain := control["attack_success_rate"]) is not None and success - plain < 0.2:
             notes.append(
-                f"A {name} square hid the target in {percent(plain)} of frames, so this patch adds little to occlusion."
+                f"A {name} square beat the detector in {percent(plain)} of frames, so this patch adds little to occlusion."
             )
     return notes

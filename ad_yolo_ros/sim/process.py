@@ -10,6 +10,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import cast
 
+from ad_yolo_ros.core.children import module_command
 from ad_yolo_ros.core.errors import UserError
 from ad_yolo_ros.core.settings import Scenario, Settings
 
@@ -20,7 +21,7 @@ def simulator_address(settings: Settings) -> Iterator[tuple[str, int]]:
     if settings.source_kind != "builtin":
         yield settings.address
         return
-    command = [sys.executable, "-m", __name__, settings.scenario, str(settings.seed)]
+    command = [*module_command(__name__), settings.scenario, str(settings.seed)]
     # In a session of its own, Ctrl-C does not reach it before the parent has stopped the vehicle.
     with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, start_new_session=True) as child:
         try:

@@ -158,3 +158,10 @@ def test_a_printed_patch_is_scored_against_truth(shot, tmp_path):
     )
     result = summary(tmp_path / "run")
     assert (result["recall"], result["clean_recall"], result["attack_success_rate"]) == (2 / 3, None, None)
+
+
+def test_it_runs_from_a_folder_that_holds_a_clone_and_stray_scripts(tmp_path):
+    (tmp_path / "ad_yolo_ros").mkdir()
+    (tmp_path / "msgpack.py").write_text("raise SystemExit('shadowed')")
+    ad_yolo("record", "--rounds", 1, "--views", 1, "--out", "set", cwd=tmp_path)
+    assert len(list(tmp_path.glob("set/images/train/*"))) == 1

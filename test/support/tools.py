@@ -13,7 +13,7 @@ import psutil
 import pytest
 
 ROOT = Path(__file__).resolve().parents[2]
-AD_YOLO = [sys.executable, "-m", "ad_yolo_ros"]
+AD_YOLO = [str(Path(sys.executable).with_name("ad-yolo"))]
 
 
 def need(present, what):
