@@ -33,7 +33,7 @@ class _Sighting:
 
 
 class Scenes:
-    """The settings' `source` names the data. With `sizes`, targets of that range come up equally often at every scale."""
+    """From the settings' `source`. With `sizes`, targets of that range come up equally often at every scale."""
 
     def __init__(self, settings: Settings, sizes: tuple[int, int] | None) -> None:
         found = _labelled(settings) if description_file(Path(settings.source)) else _located(settings)

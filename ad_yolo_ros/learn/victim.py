@@ -108,7 +108,7 @@ def _unshare_weights(graph: Any) -> None:
 
 
 def _drop_selection(graph: Any) -> None:
-    """Ends the graph where corners and class scores are joined, before the choice of the best, which has no gradient."""
+    """Ends the graph where corners and scores are joined, before the choice of the best, which has no gradient."""
     scores = {node.output[0] for node in graph.node if node.op_type == "Sigmoid"}
     last = max(i for i, node in enumerate(graph.node) if node.op_type == "Concat" and scores & set(node.input))
     del graph.node[last + 1 :]

@@ -98,7 +98,5 @@ def patch_cautions(summary: Summary) -> list[str]:
     success = summary["attack_success_rate"]
     for name, control in summary.get("controls", {}).items():
         if success and (plain := control["attack_success_rate"]) is not None and success - plain < 0.2:
-            notes.append(
-                f"A {name} square beat the detector in {percent(plain)} of frames, so this patch adds little to occlusion."
-            )
+            notes.append(f"A {name} square beat the detector in {percent(plain)} of frames: this is mostly occlusion.")
     return notes
