@@ -31,7 +31,7 @@ def build_parser() -> Parser:
         add_settings(sub, settings, several)
         return sub
 
-    command("demo", ["out", "seed", "scenario", "runtime"])
+    command("demo", ["out", "scenario", "runtime"]).add_argument("--seed", help="Chooses the world. [1]")
     command("run", ALL)
 
     replay = command("replay", [name for name in ALL if name != "source"])

@@ -17,6 +17,8 @@ from ad_yolo_ros.score.report import write_comparison_report
 from ad_yolo_ros.score.summary import read_summary
 
 DURATION_S = 14.0
+SEED = 1
+"""A typical world. In seed 0, one in eight of those tried, the follower stays with the patched car."""
 ACTS = {
     "clean": ("baseline", "none", "The follower sets off after a car."),
     "attacked": ("baseline", "baseline", "The same again, with a patch on the car."),
@@ -26,7 +28,8 @@ ACTS = {
 
 def demo(given: dict[str, Any]) -> Path:
     acts = {
-        name: parse(given | {"weights": w, "patch": p, "duration_s": DURATION_S}) for name, (w, p, _) in ACTS.items()
+        name: parse({"seed": SEED} | given | {"weights": w, "patch": p, "duration_s": DURATION_S})
+        for name, (w, p, _) in ACTS.items()
     }
     check(acts["defended"])
     folder = new_folder(given.get("out"), "demo")
