@@ -104,7 +104,8 @@ def exports(tmp_path_factory, photos):
 
 @pytest.mark.parametrize("form", ["other size", "dynamic", "embedded nms", "fp16", "yolo11", "end to end"])
 def test_every_form_of_export_agrees_with_ultralytics(exports, photos, runtime, form):
-    loose = {"least_iou": 0.95, "tolerance": 0.03} if form == "fp16" else {}
+    # OpenVINO computes in FP32, so of two near-equal candidates NMS may keep the other one.
+    loose = {"least_iou": 0.85, "tolerance": 0.03} if form == "fp16" else {}
     assert_same_as_ultralytics(exports[form], runtime, photos, 0.1, **loose)
 
 
