@@ -55,6 +55,7 @@ def test_weights_swap_and_the_patch_switches_while_frames_flow(probe, tmp_path):
     before, after = (read_model(name).sha256 for name in ("baseline", "ad-yolo-plus"))
     assert hashes == [before] * hashes.count(before) + [after] * hashes.count(after)
     assert result["ended"] == "interrupted"
+    assert not (out / "ended.txt").exists()  # no node crashed on its way out
     assert (out / "report.html").exists()
 
 
