@@ -12,13 +12,16 @@ from openvino.preprocess import ColorFormat, PrePostProcessor
 from ad_yolo_ros.core.frames import Image
 from ad_yolo_ros.detect.model_file import ModelFile
 
+_CORE = ov.Core()
+"""One for the process, so that a swap of weights never unloads a plugin."""
+
 
 class Session:
     precision = "fp32"
     """FP16 weights too are computed in FP32, and a CPU that has bf16 is kept from using it."""
 
     def __init__(self, model: ModelFile, threads: int) -> None:
-        core = ov.Core()
+        core = _CORE
         steps = PrePostProcessor(core.read_model(model.onnx))
         steps.input().tensor().set_element_type(ov.Type.u8).set_layout(ov.Layout("NHWC")).set_color_format(
             ColorFormat.BGR

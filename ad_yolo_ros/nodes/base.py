@@ -143,6 +143,3 @@ def spin(build: Callable[[], StageNode]) -> None:
         if node:
             node.destroy_node()
         rclpy.try_shutdown()
-    # All is closed and written. After a weights swap, native code crashes in its own exit handlers, so skip them.
-    sys.stdout.flush()
-    os._exit(0)
