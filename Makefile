@@ -3,7 +3,7 @@ BIN := .venv/bin
 PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check
 PEER_PIP := .venv-peers/bin/python -m pip install --quiet --disable-pip-version-check
 
-.PHONY: demo test lint clean
+.PHONY: demo test lint jetson clean
 
 demo: .venv/has-loop
 	$(BIN)/ad-yolo demo $(ARGS)
@@ -16,6 +16,13 @@ lint: .venv/has-tests
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+# On the system's own NumPy, OpenCV, TensorRT and rclpy; see docs/gpu.md.
+jetson:
+	$(PYTHON) -m venv --system-site-packages .venv
+	$(PIP) --no-deps --requirement config/jetson.txt .
+	touch .venv/has-loop
+	$(BIN)/ad-yolo doctor
 
 # A sourced ROS install brings its own rclpy. With neither that nor a wheel, the demo runs in lockstep.
 .venv/has-loop: setup.py

@@ -19,7 +19,7 @@ setup(
     license="AGPL-3.0-only",
     python_requires=">=3.10",
     packages=find_packages(include=[NAME, f"{NAME}.*"]),
-    package_data={f"{NAME}.score": ["templates/*.html"]},
+    package_data={f"{NAME}.score": ["templates/*.html"], f"{NAME}.detect": ["check_frames/*.jpg"]},
     data_files=[
         ("share/ament_index/resource_index/packages", [f"resource/{NAME}"]),
         (f"share/{NAME}", ["package.xml"]),
@@ -33,14 +33,17 @@ setup(
         "jinja2>=3.0",
         "matplotlib>=3.6",
         "msgpack>=1.0",
-        "numpy>=1.23",
-        "onnxruntime>=1.17",
+        "numpy>=1.21.5",
+        "onnx>=1.16",
+        "onnxruntime>=1.18",
         "opencv-python-headless>=4.8",
         "openvino>=2026.5; python_version >= '3.11' and platform_machine == 'x86_64'",
         # Older ones ignore the switch that turns telemetry off.
         "openvino-telemetry>=2026.5.0; python_version >= '3.11' and platform_machine == 'x86_64'",
         "panda3d>=1.10.14,<1.11",
         "pillow>=9.1",
+        "psutil>=5.9",
+        "pycocotools>=2.0.8",
         "pydantic>=2.6",
         "pyyaml>=5.4",
         "rosbags>=0.11",
@@ -53,9 +56,10 @@ setup(
             f"ros-jazzy-rclpy[fastrtps]==7.1.6; {HAS_ROS_WHEELS}",
             *(f"ros-jazzy-{name}-msgs; {HAS_ROS_WHEELS}" for name in ("diagnostic", "geometry", "sensor", "std")),
         ],
+        # TensorRT itself comes with JetPack, or from `pip install tensorrt`.
+        "tensorrt": ["cuda-python>=12.6.1"],
         # Before torch 2.6, loading a checkpoint can run code.
         "train": [
-            "onnx>=1.16",
             "onnx2torch>=1.5.15",
             "torch>=2.6",
             "torchvision",
@@ -68,7 +72,6 @@ setup(
             "mcap",
             "mypy",
             "onnxslim",
-            "psutil",
             "pytest",
             "ruff",
             "types-PyYAML",

@@ -1,6 +1,7 @@
 import importlib.util
 import os
 import random
+import shutil
 import tempfile
 from pathlib import Path
 
@@ -10,8 +11,9 @@ from hypothesis import settings as hypothesis_settings
 import ad_yolo_ros  # noqa: F401  (turns telemetry off before any test imports a runtime)
 from ad_yolo_ros.airsim.bridge import Bridge
 from ad_yolo_ros.core.settings import parse
-from ad_yolo_ros.loop.description import loopback_discovery
-from support.tools import ROOT, Simulator, ad_yolo, need
+from ad_yolo_ros.loop.transport import loopback_discovery
+from support.gpu import Pretence
+from support.tools import ROOT, Simulator, ad_yolo, need, run
 
 _cache = tempfile.TemporaryDirectory()
 os.environ.update(loopback_discovery(), ROS_DOMAIN_ID=str(random.randint(20, 59)), XDG_CACHE_HOME=_cache.name)
@@ -53,6 +55,38 @@ def peer_python():
     return python
 
 
+@pytest.fixture(scope="session")
+def source(tmp_path_factory):
+    """A git repository of the working tree, so that changes are tested before they are committed."""
+    need((ROOT / ".git").exists(), "a git checkout")
+    folder = tmp_path_factory.mktemp("source") / "ad_yolo_ros"
+    for name in run("git", "ls-files", "--cached", "--others", "--exclude-standard", cwd=ROOT).splitlines():
+        if (ROOT / name).exists():
+            (folder / name).parent.mkdir(parents=True, exist_ok=True)
+            shutil.copy(ROOT / name, folder / name)
+    for command in (
+        ["init"],
+        ["add", "."],
+        ["-c", "user.name=test", "-c", "user.email=test@example.invalid", "commit", "-m", "test"],
+    ):
+        run("git", *command, cwd=folder)
+    return folder
+
+
+@pytest.fixture
+def gpu(tmp_path):
+    return Pretence(tmp_path)
+
+
+@pytest.fixture(scope="session")
+def int8_weights(tmp_path_factory):
+    from ad_yolo_ros.detect.parity import BUILTIN_FRAMES
+
+    path = tmp_path_factory.mktemp("int8") / "baseline-int8.onnx"
+    ad_yolo("export", "--weights", "baseline", "--int8", "--data", BUILTIN_FRAMES, cwd=path.parent)
+    return path
+
+
 @pytest.fixture
 def simulator():
     with Simulator() as running:
@@ -61,7 +95,7 @@ def simulator():
 
 @pytest.fixture(scope="session")
 def shot():
-    """The first frame of a round: the target is 16 m ahead."""
+    """The first frame of a round: the target is 20 m ahead."""
     settings = parse({"scenario": "drone-moving", "seed": 200})
     with Simulator() as running, Bridge(running.address, settings) as bridge:
         bridge.start_round(settings)

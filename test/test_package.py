@@ -2,41 +2,11 @@
 
 import os
 import re
-import shutil
-import subprocess
 import sys
 from pathlib import Path
 
-import pytest
-
 from ad_yolo_ros import __version__
-from support.tools import ROOT, foreign_environment, need, summary
-
-
-def run(*command, **options):
-    done = subprocess.run(
-        list(map(str, command)), capture_output=True, text=True, env=foreign_environment(), timeout=900, **options
-    )
-    assert done.returncode == 0, done.stdout + done.stderr
-    return done.stdout
-
-
-@pytest.fixture(scope="module")
-def source(tmp_path_factory):
-    """A git repository of the working tree, so that changes are tested before they are committed."""
-    need((ROOT / ".git").exists(), "a git checkout")
-    folder = tmp_path_factory.mktemp("source") / "ad_yolo_ros"
-    for name in run("git", "ls-files", "--cached", "--others", "--exclude-standard", cwd=ROOT).splitlines():
-        if (ROOT / name).exists():
-            (folder / name).parent.mkdir(parents=True, exist_ok=True)
-            shutil.copy(ROOT / name, folder / name)
-    for command in (
-        ["init"],
-        ["add", "."],
-        ["-c", "user.name=test", "-c", "user.email=test@example.invalid", "commit", "-m", "test"],
-    ):
-        run("git", *command, cwd=folder)
-    return folder
+from support.tools import ROOT, run, summary
 
 
 def install(folder, requirement):

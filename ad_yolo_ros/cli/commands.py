@@ -7,7 +7,7 @@ from argparse import Namespace
 from pathlib import Path
 
 from ad_yolo_ros.cli.arguments import combinations, given
-from ad_yolo_ros.cli.printing import print_campaign, print_run
+from ad_yolo_ros.cli.printing import print_bench, print_campaign, print_run, print_table
 from ad_yolo_ros.core.errors import UserError
 from ad_yolo_ros.core.settings import SCENARIOS, parse
 
@@ -98,6 +98,40 @@ def train(arguments: Namespace) -> None:
     print(f"Weights: {training.train(recipe, arguments.out) / 'model.onnx'} (to train further: model.pt)")
 
 
+def export(arguments: Namespace) -> None:
+    """Build a TensorRT engine ahead of time, or write weights as ONNX or INT8."""
+    from ad_yolo_ros.detect.export import export
+
+    settings, data = parse(given(arguments)), _optional_path(arguments.data)
+    for line in export(settings, data, arguments.int8 or settings.precision == "int8", arguments.input_size):
+        print(line, flush=True)
+
+
+def bench(arguments: Namespace) -> None:
+    """Measure latency beside a plain Ultralytics node, the live loop, swaps and replay."""
+    from ad_yolo_ros.bench.suite import PARTS, bench
+
+    settings = parse(given(arguments))
+    job = settings.but(weights=arguments.weights or "")
+    print_bench(
+        bench(job, _optional_path(arguments.data), arguments.count, arguments.input_size, arguments.only or PARTS)
+    )
+
+
+def doctor(arguments: Namespace) -> None:
+    """What this machine has, and what to install for what it lacks."""
+    from ad_yolo_ros.loop.doctor import examine
+
+    settings = parse(given(arguments))
+    if settings.source_kind not in ("builtin", "airsim"):
+        raise UserError(f"--source '{settings.source}' is not airsim://host:port")
+    findings = examine(settings)
+    print_table([["ok" if each.present else "missing", each.topic, each.text] for each in findings])
+    for each in findings:
+        if not each.present and each.topic in ("AirSim", settings.runtime):
+            raise UserError(f"{each.topic} was asked for, and does not work here")
+
+
 def sim(arguments: Namespace) -> None:
     """The built-in simulator alone, for any AirSim client."""
     from ad_yolo_ros.sim.server import serve
@@ -108,6 +142,13 @@ def sim(arguments: Namespace) -> None:
     serve(
         arguments.port, settings.scenario, settings.seed, lambda port: print(f"airsim://127.0.0.1:{port}", flush=True)
     )
+
+
+def _optional_path(text: str | None) -> Path | None:
+    path = Path(text).expanduser().absolute() if text else None
+    if path and not path.exists():
+        raise UserError(f"'{text}' does not exist")
+    return path
 
 
 def _all_scenarios_by_default(arguments: Namespace) -> None:

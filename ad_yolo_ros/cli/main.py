@@ -71,6 +71,22 @@ def build_parser() -> Parser:
     train.add_argument("--crop", type=count, help="A crop's side. Less is faster, and bad for large objects. [HEIGHT]")
     train.add_argument("--batch", type=count, default=15, help="Crops in each step. [15]")
 
+    export = command("export", ["weights", "runtime", "precision", "class_names"])
+    export.add_argument("--int8", action="store_true", help="Quantise. Refused if that costs over a point of mAP50.")
+    export.add_argument("--data", help="A labelled set, images, a video or a bag: to calibrate and to check on.")
+    export.add_argument("--input-size", type=input_size, help="WIDTHxHEIGHT, for weights whose size is free.")
+    export.add_argument("--out", help="A .onnx or .engine file, or a folder. [the cache; for --int8, NAME-int8.onnx]")
+
+    bench = command("bench", ["out", "runtime"])
+    bench.add_argument("--weights", help="For the nodes; the peer needs a .pt file. [baseline, widened to YOLOv8n]")
+    bench.add_argument("--data", help="Images, a video or a bag that shows the model's classes. [the simulator]")
+    bench.add_argument("--input-size", type=input_size, default=(256, 320), help="WIDTHxHEIGHT. [320x256]")
+    bench.add_argument("--frames", dest="count", type=count, default=500, help="In each measurement. [500]")
+    bench.add_argument("--threads", help="Keep ours and the peer to this many cores. [all]")
+    bench.add_argument("--only", action="extend", nargs="+", choices=["nodes", "loop", "swaps", "replay"])
+
+    command("doctor", ["source", "runtime", "scenario", "route", "vehicle_name", "camera_name", "target_object"])
+
     sim = command("sim", ["scenario", "seed"])
     sim.add_argument("--port", type=int, default=AIRSIM_PORT, help=f"On 127.0.0.1; 0 takes a free one. [{AIRSIM_PORT}]")
     return parser
@@ -92,3 +108,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         print("ad-yolo: interrupted", file=sys.stderr)
         return 130
     return 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())

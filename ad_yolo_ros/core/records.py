@@ -22,6 +22,11 @@ class ModelInfo:
     precision: str
     classes: tuple[str, ...]
     source_sha256: str = ""
+    device: str = "CPU"
+    caution: str = ""
+
+    def __str__(self) -> str:
+        return f"{self.weights} on {self.runtime} in {self.precision} ({self.device})"
 
     @property
     def identity(self) -> tuple[str, str, str]:

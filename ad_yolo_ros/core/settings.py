@@ -33,8 +33,15 @@ class Settings(BaseModel):
 
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, coerce_numbers_to_str=True)
 
-    weights: str = _field("ad-yolo-plus", "A shipped model, a .pt or .onnx file, or an Ultralytics name to download.")
-    runtime: str = _field("auto", "auto, openvino or onnxruntime.")
+    weights: str = _field(
+        "ad-yolo-plus", "A shipped model, a .pt, .onnx or .engine file, or an Ultralytics name to download."
+    )
+    runtime: str = _field("auto", "auto, tensorrt, openvino, onnxruntime or torch.")
+    precision: Literal["auto", "fp32", "fp16", "int8"] = _field(
+        "auto", "auto, fp32, fp16 or int8. auto is int8 for INT8 weights, else fp16 on TensorRT and fp32 on a CPU."
+    )
+    class_names: str = _field("", "car,truck,… in order, for weights that do not name their classes.")
+    check_data: str = _field("", "Images, a video or a bag with the model's classes, to check a new engine on.")
     threshold: float = _field(0.25, "The lowest score that counts as a detection.", gt=0, lt=1)
     threads: int = _field(0, "CPU threads for each model; 0 shares the cores out.", ge=0, le=256)
     target: str = _field("car", "The class to follow.")
@@ -66,7 +73,7 @@ class Settings(BaseModel):
     truth: str = _field("", "A MOTChallenge text file with the truth for a recording.")
     camera_info_topic: str = _field("", "For a topic source. Empty: camera_info beside the image topic.")
 
-    distance_m: float = _field(8.0, "The distance to hold, over the ground, from camera to target centre.", gt=0)
+    distance_m: float = _field(10.0, "The distance to hold, over the ground, from camera to target centre.", gt=0)
     vehicle_kind: Literal["multirotor", "car"] = _field("multirotor", "multirotor or car. Follows the scenario.")
     max_speed_mps: float = _field(8.0, "Speed limit. 1 with a topic as source.", gt=0)
     max_accel_mps2: float = _field(4.0, "How fast the requested speed may rise.", gt=0)
@@ -188,10 +195,10 @@ def parse(given: Mapping[str, Any]) -> Settings:
             f"unknown argument '{name}'; " + (f"did you mean '{near[0]}'?" if near else "see ad-yolo run --help")
         )
     values = {name: value for name, value in values.items() if value is not None}
-    for name in ("scenario", "camera", "placement", "runtime", "vehicle_kind"):
+    for name in ("scenario", "camera", "placement", "runtime", "precision", "vehicle_kind"):
         if name in values:
             values[name] = str(values[name]).strip().lower()
-    for name in ("weights", "locator_weights", "patch", "source", "truth", "out"):
+    for name in ("weights", "locator_weights", "patch", "source", "truth", "check_data", "out"):
         if str(values.get(name)).startswith("~"):  # a shell leaves the tilde in name:=~/path
             values[name] = str(Path(values[name]).expanduser())
     try:

@@ -36,13 +36,13 @@ def layout_of(model: ModelFile, shape: tuple[int, ...]) -> Layout:
             return Layout.ANCHOR_FREE
         if shape[2] == 5 + count:
             return Layout.CLASSIC
-    raise UserError(
-        f"weights '{model.weights}' give an output of shape {tuple(shape)}, which is no YOLO layout for {count} classes"
-    )
+    raise UserError(f"its output of shape {tuple(shape)} is no YOLO layout for {count} classes")
 
 
-def decode(output: NDArray[Any], layout: Layout, threshold: float) -> tuple[NDArray[Any], NDArray[Any], NDArray[Any]]:
-    """Corners in input pixels, scores and classes, best first."""
+def candidates(
+    output: NDArray[Any], layout: Layout, threshold: float
+) -> tuple[NDArray[Any], NDArray[Any], NDArray[Any]]:
+    """Corners in input pixels, scores and classes of all that reach the threshold."""
     if layout is Layout.END_TO_END:
         rows = output[0][output[0, :, 4] >= threshold].astype(np.float32)
         rows = rows[np.isfinite(rows).all(axis=1)]
@@ -53,14 +53,13 @@ def decode(output: NDArray[Any], layout: Layout, threshold: float) -> tuple[NDAr
     else:
         rows = output[0].T[output[0, 4:].max(axis=0) >= threshold].astype(np.float32)
         class_scores = rows[:, 4:]
-    good = (class_scores.max(axis=1) >= threshold) & np.isfinite(rows).all(axis=1)
-    centres, sizes, scores, classes = (
-        rows[good, :2],
-        rows[good, 2:4],
-        class_scores[good].max(axis=1),
-        class_scores[good].argmax(axis=1),
-    )
-    corners = np.hstack([centres - sizes / 2, centres + sizes / 2])
-    apart = np.hstack([corners[:, :2] + 1e5 * classes[:, None], sizes])  # so that no class suppresses another
-    kept = np.array(cv2.dnn.NMSBoxes(apart.tolist(), scores.tolist(), 0.0, NMS_IOU[layout]), int).ravel()[:MAX_BOXES]
-    return corners[kept], scores[kept], classes[kept]
+    scores = class_scores.max(axis=1)
+    good = (scores >= threshold) & np.isfinite(rows).all(axis=1)
+    centres, halves = rows[good, :2], rows[good, 2:4] / 2
+    return np.concatenate([centres - halves, centres + halves], axis=1), scores[good], class_scores.argmax(axis=1)[good]
+
+
+def survivors(corners: NDArray[Any], scores: NDArray[Any], classes: NDArray[Any], iou: float) -> NDArray[Any]:
+    """The indices that non-maximum suppression keeps within each class, best first."""
+    apart = np.concatenate([corners[:, :2] + 1e5 * classes[:, None], corners[:, 2:] - corners[:, :2]], axis=1)
+    return np.array(cv2.dnn.NMSBoxes(apart.tolist(), scores.tolist(), 0.0, iou), int).ravel()[:MAX_BOXES]

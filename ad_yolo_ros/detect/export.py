@@ -1,36 +1,143 @@
-"""The steps that need torch and Ultralytics, run as a child process by `weights`."""
+"""`ad-yolo export`: weights as ONNX of a fixed size, as INT8, or as an engine built ahead of time."""
 
 from __future__ import annotations
 
-import importlib
-import sys
+import shutil
+from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
-from ad_yolo_ros.core.errors import UserError, one_line
-from ad_yolo_ros.core.folders import sha256
+import onnx
+
+from ad_yolo_ros.core.errors import UserError
+from ad_yolo_ros.core.folders import atomically
+from ad_yolo_ros.core.machine import cores
+from ad_yolo_ros.core.progress import progress
+from ad_yolo_ros.core.settings import Settings
+from ad_yolo_ros.data.labelled import Example, LabelledSet, description_file
+from ad_yolo_ros.data.samples import sample_images, spread
+from ad_yolo_ros.detect import graph as edit
+from ad_yolo_ros.detect.accuracy import map50
+from ad_yolo_ros.detect.engine_file import split_engine
+from ad_yolo_ros.detect.finder import Finder
+from ad_yolo_ros.detect.model_file import UNMEASURED_INT8, ModelFile, read_model
+from ad_yolo_ros.detect.parity import MAX_MAP_LOSS
+from ad_yolo_ros.detect.quantise import quantised
+from ad_yolo_ros.detect.runtimes import Plan, best_on_cpu, choose_runtime, prepare
+
+CALIBRATION_IMAGES, MAX_JUDGED_IMAGES = 200, 2000
+LOWEST_SCORE = 0.001
 
 
-def export(checkpoint: Path, out: Path) -> None:
-    """With a free input size, so that frames are padded as Ultralytics' `predict` pads them."""
-    network = importlib.import_module("ad_yolo_ros.learn.network")
-    network.write_onnx(
-        network.read_network(checkpoint), out, dynamic=True, source_sha256=sha256(checkpoint.read_bytes())
-    )
+def export(settings: Settings, data: Path | None, int8: bool, size: tuple[int, int] | None) -> Iterator[str]:
+    """Yields a line for each thing that it has made."""
+    model = read_model(settings.weights, settings.class_names)
+    onnx_path, engine_path = _outputs(model, settings.out, int8, size)
+    if model.is_engine or (int8 and model.precision):
+        raise UserError(f"weights '{model.weights}' are exported already; pass the ONNX or .pt that they came from")
+    if int8 and data is None:
+        raise UserError("--int8 needs --data: a labelled set, or images, a video or a bag like those it will see")
+    if size and not model.stride and size != model.size:
+        raise UserError(f"weights '{model.weights}' have a fixed input size; pass their .pt file with --input-size")
+    only_an_engine = engine_path or not (onnx_path or model.path.suffix.lower() == ".pt")
+    if only_an_engine and settings.runtime not in ("auto", "tensorrt"):
+        raise UserError(f"runtime '{settings.runtime}' needs nothing built ahead; add --int8, or --out NAME.onnx")
+    runtime = choose_runtime("tensorrt" if only_an_engine else settings.runtime)
+
+    if onnx_path:
+        yield from _write_onnx(replace(model, size=size or model.size), onnx_path, data if int8 else None, bool(size))
+        model = read_model(str(onnx_path))
+    elif runtime != "tensorrt":
+        yield f"The ONNX form of {model.weights} is in the cache. For a file of your own, add --out NAME.onnx."
+    if runtime == "tensorrt":
+        plan = prepare(model, settings.but(runtime=runtime, check_data=str(data or settings.check_data)))
+        header, _ = split_engine(plan.model.path.read_bytes())
+        yield f"Engine for {model.weights} ({plan.precision}): {header['check']}."
+        if engine_path:
+            with atomically(engine_path) as partial:
+                shutil.copyfile(plan.model.path, partial)
+        yield f"Engine: {engine_path or plan.model.path}"
 
 
-def download(path: Path) -> None:
-    importlib.import_module("ad_yolo_ros.learn")
-    try:
-        importlib.import_module("ultralytics.utils.downloads").attempt_download_asset(path)
-    except OSError as error:
-        raise UserError(f"weights '{path.name}' could not be downloaded: {one_line(error)}") from None
-    if not path.is_file():
-        raise UserError(f"weights '{path.name}' could not be downloaded; fetch the file yourself and pass its path")
+def _outputs(model: ModelFile, out: str, int8: bool, size: tuple[int, int] | None) -> tuple[Path | None, Path | None]:
+    """The ONNX file and the engine file to write. Neither may exist."""
+    changes = "-int8" * int8 + (f"-{size[1]}x{size[0]}" if size else "")
+    path = Path(out or f"{Path(model.weights).stem}{changes}.onnx")
+    paths: tuple[Path | None, Path | None]
+    if path.suffix.lower() == ".engine":
+        paths = path.with_suffix(".onnx") if changes else None, path
+    else:
+        paths = (path if path.suffix.lower() == ".onnx" else path / "model.onnx") if out or changes else None, None
+    for taken in (each for each in paths if each and each.exists()):
+        raise UserError(f"'{taken}' exists; name a new file with --out")
+    return paths
 
 
-if __name__ == "__main__":
-    try:
-        paths = [Path(argument) for argument in sys.argv[2:]]
-        export(*paths) if sys.argv[1] == "export" else download(*paths)
-    except UserError as error:
-        sys.exit(str(error))
+def _write_onnx(model: ModelFile, path: Path, int8_data: Path | None, fixed: bool) -> Iterator[str]:
+    made = edit.load(model.content)
+    notes = {entry.key: entry.value for entry in made.metadata_props}
+    notes |= {"names": str(dict(enumerate(model.names))), "source_sha256": model.source_sha256 or model.sha256}
+    if fixed or int8_data:
+        edit.fix_size(made, model.size)
+        notes["imgsz"] = str(list(model.size))
+    if int8_data:
+        made, accuracy = _as_int8(
+            made, replace(model, content=made.SerializeToString(), half=False, stride=0), int8_data
+        )
+        if accuracy:
+            notes["map50"] = str(accuracy)
+            yield "mAP50 on {images} held-out images: {fp32:.3f} in FP32, {int8:.3f} in INT8.".format(**accuracy)
+        else:
+            yield f"{UNMEASURED_INT8} For that, --data needs a data.yaml with a val or test split."
+    onnx.helper.set_model_props(made, notes)
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with atomically(path) as partial:
+        partial.write_bytes(made.SerializeToString())
+    yield f"Weights: {path}"
+
+
+def _as_int8(graph: Any, model: ModelFile, data: Path) -> tuple[Any, dict[str, float] | None]:
+    held_out = _held_out(data, model)
+    images = sample_images(data, CALIBRATION_IMAGES, max(model.size))
+    made = quantised(graph, images, model.size)
+    if not held_out:
+        return made, None
+    before = _map50(model, held_out)
+    after = _map50(replace(model, content=made.SerializeToString()), held_out)
+    if before <= MAX_MAP_LOSS:
+        raise UserError(
+            f"weights '{model.weights}' have an mAP50 of {before:.3f} on '{data}', too low to judge INT8 by"
+        )
+    if before - after > MAX_MAP_LOSS:
+        raise UserError(
+            f"INT8 is refused: on {len(held_out)} held-out images, mAP50 falls from {before:.3f} to {after:.3f}, "
+            "by more than a point"
+        )
+    return made, {"images": len(held_out), "fp32": round(before, 4), "int8": round(after, 4)}
+
+
+def _held_out(data: Path, model: ModelFile) -> list[Example]:
+    """Images that calibration does not see, with the labels of the classes that the model has."""
+    if not description_file(data):
+        return []
+    labelled = LabelledSet(data)
+    seen = {example.path for example in labelled.split("train")}
+    others = labelled.split("val", required=False) or labelled.split("test", required=False)
+    examples = [
+        replace(example, objects=tuple(o for o in example.objects if any(map(o.is_a, model.names))))
+        for example in spread([example for example in others if example.path not in seen], MAX_JUDGED_IMAGES)
+    ]
+    if examples and not any(example.objects for example in examples):
+        raise UserError(f"the held-out images of '{data}' have no label of a class that '{model.weights}' know")
+    return examples
+
+
+def _map50(model: ModelFile, examples: list[Example]) -> float:
+    finder = Finder(Plan(model, best_on_cpu(), "").open(cores()))
+    labels, found = [], []
+    for example in progress(examples, "measuring"):
+        image, objects = example.load()
+        labels.append(objects)
+        found.append(finder(image, LOWEST_SCORE))
+    return map50(labels, found)

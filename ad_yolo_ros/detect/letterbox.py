@@ -35,13 +35,22 @@ class Letterbox:
         rows, columns = self.padded[0] - self.scaled[0], self.padded[1] - self.scaled[1]
         return rows // 2, rows - rows // 2, columns // 2, columns - columns // 2
 
+    def draw(self, image: Image, canvas: Image) -> None:
+        """Into the middle of a canvas of the padded shape. The border is left as it is."""
+        (top, _, left, _), (rows, columns) = self.borders, self.scaled
+        cv2.resize(image, (columns, rows), canvas[top : top + rows, left : left + columns])
+
     def apply(self, image: Image) -> Image:
-        scaled = cv2.resize(image, self.scaled[::-1], interpolation=cv2.INTER_LINEAR)
-        return np.asarray(
-            cv2.copyMakeBorder(scaled, *self.borders, cv2.BORDER_CONSTANT, value=(PAD_GREY,) * 3), np.uint8
-        )
+        canvas = np.full((*self.padded, 3), PAD_GREY, np.uint8)
+        self.draw(image, canvas)
+        return canvas
 
     def to_frame(self, boxes: NDArray[np.floating]) -> NDArray[np.float64]:
         top, _, left, _ = self.borders
         limits = np.array(self.frame[::-1] * 2)
         return np.clip((boxes - np.array([left, top] * 2)) * limits / np.array(self.scaled[::-1] * 2), 0, limits)
+
+
+def planes(canvas: Image) -> NDArray[np.float32]:
+    """What a YOLO network takes: 1 × RGB × rows × columns, from 0 to 1."""
+    return np.asarray(cv2.dnn.blobFromImage(canvas, 1 / 255, swapRB=True), np.float32)

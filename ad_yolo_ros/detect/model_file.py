@@ -1,37 +1,50 @@
-"""What an ONNX detector says about itself."""
+"""What a detector's ONNX or engine file says about itself."""
 
 from __future__ import annotations
 
 import ast
+import re
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-import onnxruntime
+import onnx
+from google.protobuf.message import DecodeError
 
-from ad_yolo_ros.core.errors import UserError, one_line
+from ad_yolo_ros.core.errors import UserError
 from ad_yolo_ros.core.folders import sha256
+from ad_yolo_ros.detect.engine_file import split_engine
+from ad_yolo_ros.detect.graph import FLOAT, HALF
 from ad_yolo_ros.detect.letterbox import Letterbox
 from ad_yolo_ros.detect.weights import onnx_file, weights_file
 
-onnxruntime.set_default_logger_severity(4)
+UNMEASURED_INT8 = "What these INT8 weights lose in mAP was not measured on labelled images."
 
 
 @dataclass(frozen=True)
 class ModelFile:
-    """`size` is rows, columns. `stride` is 0 unless the input size is free."""
+    """`content` is the ONNX graph or TensorRT's plan. `size` is rows, columns; `stride` is 0 unless that is free."""
 
     weights: str
     path: Path
     sha256: str
     source_sha256: str
-    onnx: bytes = field(repr=False)
+    content: bytes = field(repr=False)
     half: bool
     size: tuple[int, int]
     stride: int
     names: tuple[str, ...]
     end_to_end: bool
     knows_only_simulator: bool
+    precision: str = ""
+    """Empty unless the file fixes it, as INT8 weights and engines do."""
+    nms_iou: float = 0.0
+    """For our engines, whose rows look end-to-end but still need NMS."""
+    caution: str = ""
+
+    @property
+    def is_engine(self) -> bool:
+        return self.path.suffix.lower() == ".engine"
 
     def letterbox(self, shape: tuple[int, ...]) -> Letterbox:
         return Letterbox.fit((shape[0], shape[1]), self.size, self.stride)
@@ -44,47 +57,93 @@ class ModelFile:
         return folded.index(label.casefold())
 
 
-def read_model(weights: str) -> ModelFile:
+def read_model(weights: str, class_names: str = "") -> ModelFile:
+    """`class_names`, with commas between them, serve a file that has none of its own."""
     path = weights_file(weights)
-    content = onnx_file(path).read_bytes()
-    options = onnxruntime.SessionOptions()
-    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
-    options.intra_op_num_threads = 1
+    given = tuple(name.strip(" '\"") for name in re.split("[,;]", class_names.strip("[] ,;"))) if class_names else ()
     try:
-        session = onnxruntime.InferenceSession(content, options, ["CPUExecutionProvider"])
-    except Exception as error:  # ONNX Runtime's errors share no base class
-        raise UserError(f"weights '{weights}' are not a valid ONNX model: {one_line(error, 160)}") from None
-    metadata = session.get_modelmeta().custom_metadata_map
-    inputs = session.get_inputs()
-    shape = inputs[0].shape if len(inputs) == 1 else []
-    if len(shape) != 4 or shape[1] != 3 or inputs[0].type not in ("tensor(float)", "tensor(float16)"):
-        raise UserError(f"weights '{weights}' do not take one float image of 1×3×height×width, as a YOLO detector does")
-    if isinstance(shape[0], int) and shape[0] != 1:
-        raise UserError(f"weights '{weights}' take batches of {shape[0]}; export them with batch=1")
-    if metadata.get("task", "detect") != "detect":
-        raise UserError(f"weights '{weights}' are a {metadata['task']} model; a detector is needed")
-    try:
-        fixed = isinstance(shape[2], int) and isinstance(shape[3], int)
-        rows, columns = shape[2:] if fixed else ast.literal_eval(metadata.get("imgsz", "[640, 640]"))
-        return ModelFile(
-            weights=weights,
-            path=path,
-            sha256=sha256(content if path.suffix.lower() == ".onnx" else path.read_bytes()),
-            source_sha256=metadata.get("source_sha256", ""),
-            onnx=content,
-            half=inputs[0].type == "tensor(float16)",
-            size=(int(rows), int(columns)),
-            stride=0 if fixed else int(metadata.get("stride", 32)),
-            names=_names(ast.literal_eval(metadata["names"])),
-            end_to_end=metadata.get("end2end") == "True"
-            or bool(ast.literal_eval(metadata.get("args", "{}")).get("nms")),
-            knows_only_simulator=metadata.get("trained_on") == "simulator",
-        )
+        model = (_read_engine if path.suffix.lower() == ".engine" else _read_onnx)(weights, path, given)
     except (KeyError, ValueError, SyntaxError, TypeError, AttributeError, RecursionError):
         raise UserError(
-            f"weights '{weights}' lack readable class names or sizes; export them with Ultralytics or yolov5"
+            f"weights '{weights}' have unreadable class names or sizes; export them with Ultralytics or yolov5"
         ) from None
+    if not model.names:
+        raise UserError(f"weights '{weights}' do not name their classes; list them in order, as class_names:=car,truck")
+    return model
+
+
+def _read_engine(weights: str, path: Path, class_names: tuple[str, ...]) -> ModelFile:
+    content = path.read_bytes()
+    header, plan = split_engine(content)
+    _require_detector(weights, header)
+    options = header.get("args", {})
+    bits = 8 if options.get("int8") else 16 if options.get("half") else options.get("quantize") or 32
+    stated = {8: "int8", 16: "fp16", 32: "fp32"}.get(bits) if options else None
+    rows, columns = header.get("imgsz", (0, 0))
+    return ModelFile(
+        weights=weights,
+        path=path,
+        sha256=sha256(content),
+        source_sha256=str(header.get("source_sha256", "")),
+        content=plan,
+        half=False,
+        size=(int(rows), int(columns)),
+        stride=0,
+        names=_names(header.get("names", ())) or class_names,
+        end_to_end=bool(header.get("end2end") or options.get("nms")),
+        knows_only_simulator=header.get("trained_on") == "simulator",
+        precision=str(header.get("precision") or stated or "unknown"),
+        nms_iou=float(header.get("nms_iou", 0)),
+    )
+
+
+def _read_onnx(weights: str, path: Path, class_names: tuple[str, ...]) -> ModelFile:
+    content = onnx_file(path).read_bytes()
+    try:
+        parsed = onnx.load_from_string(content)
+        if any(map(onnx.external_data_helper.uses_external_data, parsed.graph.initializer)):
+            raise UserError(f"weights '{weights}' keep their numbers in another file; export them as one")
+    except DecodeError:
+        parsed = onnx.ModelProto()
+    if not parsed.graph.node:
+        raise UserError(
+            f"weights '{weights}' are not a valid ONNX model: the file is empty, cut off or of another kind"
+        )
+    metadata = {entry.key: entry.value for entry in parsed.metadata_props}
+    constants = {tensor.name for tensor in parsed.graph.initializer}
+    inputs = [value.type.tensor_type for value in parsed.graph.input if value.name not in constants]
+    shape = [size.dim_value for size in inputs[0].shape.dim] if len(inputs) == 1 else []
+    if len(shape) != 4 or shape[1] != 3 or inputs[0].elem_type not in (FLOAT, HALF):
+        raise UserError(f"weights '{weights}' do not take one float image of 1×3×height×width, as a YOLO detector does")
+    if shape[0] > 1:
+        raise UserError(f"weights '{weights}' take batches of {shape[0]}; export them with batch=1")
+    _require_detector(weights, metadata)
+    fixed = min(shape[2:]) > 0
+    rows, columns = shape[2:] if fixed else ast.literal_eval(metadata.get("imgsz", "[640, 640]"))
+    int8 = any(node.op_type == "DequantizeLinear" for node in parsed.graph.node)
+    return ModelFile(
+        weights=weights,
+        path=path,
+        sha256=sha256(content if path.suffix.lower() == ".onnx" else path.read_bytes()),
+        source_sha256=metadata.get("source_sha256", ""),
+        content=content,
+        half=inputs[0].elem_type == HALF,
+        size=(int(rows), int(columns)),
+        stride=0 if fixed else int(metadata.get("stride", 32)),
+        names=_names(ast.literal_eval(metadata.get("names", "[]"))) or class_names,
+        end_to_end=metadata.get("end2end") == "True" or bool(ast.literal_eval(metadata.get("args", "{}")).get("nms")),
+        knows_only_simulator=metadata.get("trained_on") == "simulator",
+        precision="int8" if int8 else "",
+        caution=UNMEASURED_INT8 if int8 and "map50" not in metadata else "",
+    )
+
+
+def _require_detector(weights: str, metadata: dict[str, Any]) -> None:
+    if metadata.get("task", "detect") != "detect":
+        raise UserError(f"weights '{weights}' are a {metadata['task']} model; a detector is needed")
 
 
 def _names(names: Any) -> tuple[str, ...]:
-    return tuple(str(names[index]) for index in range(len(names)))
+    """From a list, or a mapping whose keys are numbers or, in JSON, their text."""
+    numbered = {int(key): name for key, name in (names.items() if isinstance(names, dict) else enumerate(names))}
+    return tuple(str(numbered[index]) for index in range(len(numbered)))

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from openvino.preprocess import ColorFormat, PrePostProcessor
 
 from ad_yolo_ros.core.frames import Image
+from ad_yolo_ros.detect import graph
 from ad_yolo_ros.detect.model_file import ModelFile
 
 _CORE = ov.Core()
@@ -17,12 +18,13 @@ _CORE = ov.Core()
 
 
 class Session:
-    precision = "fp32"
     """FP16 weights too are computed in FP32, and a CPU that has bf16 is kept from using it."""
 
+    device = "CPU"
+
     def __init__(self, model: ModelFile, threads: int) -> None:
-        core = _CORE
-        steps = PrePostProcessor(core.read_model(model.onnx))
+        self.model = model
+        steps = PrePostProcessor(_CORE.read_model(_unsigned(model.content) if model.precision else model.content))
         steps.input().tensor().set_element_type(ov.Type.u8).set_layout(ov.Layout("NHWC")).set_color_format(
             ColorFormat.BGR
         )
@@ -35,7 +37,19 @@ class Session:
             "ENABLE_CPU_PINNING": False,
             "INFERENCE_PRECISION_HINT": "f32",
         }
-        self._request = core.compile_model(steps.build(), "CPU", options).create_infer_request()
+        self._request = _CORE.compile_model(steps.build(), "CPU", options).create_infer_request()
 
-    def __call__(self, image: Image) -> NDArray[Any]:
-        return np.asarray(self._request.infer([image[None]], share_inputs=True)[0])
+    def canvas(self, shape: tuple[int, int]) -> Image:
+        self._canvas = np.empty((1, *shape, 3), np.uint8)
+        self._request.set_input_tensor(ov.Tensor(self._canvas, shared_memory=True))
+        return np.asarray(self._canvas[0])
+
+    def __call__(self) -> NDArray[Any]:
+        return np.asarray(self._request.infer(share_outputs=True)[0])
+
+
+def _unsigned(content: bytes) -> bytes:
+    """OpenVINO 2026.5 computes a signed INT8 convolution after a residual block's Concat wrongly, with no error."""
+    model = graph.load(content)
+    graph.unsign_activations(model.graph)
+    return bytes(model.SerializeToString())

@@ -4,11 +4,10 @@ from __future__ import annotations
 
 import re
 import shlex
-import subprocess
 import zipfile
 from pathlib import Path
 
-from ad_yolo_ros.core.children import module_command
+from ad_yolo_ros.core.children import run_helper
 from ad_yolo_ros.core.errors import UserError
 from ad_yolo_ros.core.folders import cache_folder, sha256, shipped
 
@@ -21,7 +20,7 @@ def shipped_models() -> dict[str, Path]:
 
 
 def weights_file(weights: str) -> Path:
-    """The `.onnx` or `.pt` file. Only an Ultralytics name that is not a file here is downloaded."""
+    """The `.onnx`, `.pt` or `.engine` file. Only an Ultralytics name that is not a file here is downloaded."""
     models = shipped_models()
     path = models.get(weights, Path(weights).expanduser())
     if (path / "model.onnx").is_file():  # a training's folder
@@ -34,10 +33,8 @@ def weights_file(weights: str) -> Path:
         path = cache_folder("downloads") / path.with_suffix(".pt").name
         if not path.is_file():
             _helper("download", path)
-    if path.suffix.lower() == ".engine":
-        raise UserError(f"weights '{weights}' are a TensorRT engine, which this version cannot run; pass the ONNX file")
-    if path.suffix.lower() not in (".onnx", ".pt"):
-        raise UserError(f"weights '{weights}' are neither .onnx nor .pt")
+    if path.suffix.lower() not in (".onnx", ".pt", ".engine"):
+        raise UserError(f"weights '{weights}' are not a .onnx, .pt or .engine file")
     if path.suffix.lower() == ".pt":
         _check_checkpoint(path)
     return path.absolute()
@@ -45,6 +42,8 @@ def weights_file(weights: str) -> Path:
 
 def trainable_file(weights: str) -> Path:
     path = weights_file(weights)
+    if path.suffix.lower() == ".engine":
+        raise UserError(f"weights '{weights}' are an engine, which cannot be trained; pass the .pt file")
     if path.suffix.lower() == ".onnx":
         if Path(weights).suffix.lower() == ".onnx" or not path.with_suffix(".pt").is_file():
             raise UserError(f"weights '{weights}' are ONNX, which cannot be trained; pass the .pt file")
@@ -63,12 +62,9 @@ def onnx_file(path: Path) -> Path:
 
 
 def _helper(*arguments: object) -> None:
-    command = [*module_command("ad_yolo_ros.detect.export"), *map(str, arguments)]
-    done = subprocess.run(command, capture_output=True, text=True, check=False)
-    if done.returncode:
-        raise UserError(
-            (done.stderr.strip().splitlines() or [f"the {arguments[0]} of '{arguments[1]}' was killed"])[-1]
-        )
+    status, cause = run_helper("ad_yolo_ros.detect.from_torch", *arguments)
+    if status:
+        raise UserError(cause)
 
 
 def _check_checkpoint(path: Path) -> None:

@@ -15,6 +15,7 @@ from ultralytics.utils.torch_utils import ModelEMA
 from ad_yolo_ros.core.errors import UserError
 from ad_yolo_ros.core.progress import progress
 from ad_yolo_ros.learn.augment import Crop
+from ad_yolo_ros.learn.device import best_device
 from ad_yolo_ros.learn.network import Network
 from ad_yolo_ros.learn.resume import Savepoint
 
@@ -27,7 +28,8 @@ def fit(network: Network, batches: Batches, steps: int, rate: float, seed: int, 
 
     Each step draws from a generator of its own, so a resumed run ends where an unbroken one would.
     """
-    network = network.float().train().requires_grad_(True).to(memory_format=torch.channels_last)
+    device = best_device()
+    network = network.float().train().requires_grad_(True).to(device, memory_format=torch.channels_last)
     for name, parameter in network.named_parameters():
         parameter.requires_grad_(".dfl." not in name)
     average = ModelEMA(network, decay=0.995, tau=300)
@@ -50,7 +52,7 @@ def fit(network: Network, batches: Batches, steps: int, rate: float, seed: int, 
         for group in optimiser.param_groups:
             group["lr"] = rate * min(1, (step + 1) / WARM_UP_STEPS) * (0.51 + 0.49 * math.cos(math.pi * step / steps))
         crops = batches(np.random.default_rng([seed, step]))
-        images, labels = _tensors(crops, classes)
+        images, labels = _tensors(crops, classes, device)
         loss = criterion(network(images), labels)[0].sum()
         if not torch.isfinite(loss):
             raise UserError(f"the loss is not a number at step {step}; check the labels")
@@ -62,15 +64,17 @@ def fit(network: Network, batches: Batches, steps: int, rate: float, seed: int, 
         smoothed = loss.item() if smoothed is None else 0.97 * smoothed + 0.03 * loss.item()
         bar.set_postfix(loss=f"{smoothed / len(crops):.3f}", refresh=False)
         savepoint.reached(step + 1)
-    return average.ema
+    return average.ema.cpu()
 
 
-def _tensors(crops: list[Crop], classes: dict[str, int]) -> tuple[torch.Tensor, dict[str, torch.Tensor]]:
-    images = torch.from_numpy(np.stack([image[..., ::-1] for image, _ in crops])).permute(0, 3, 1, 2) / 255
+def _tensors(
+    crops: list[Crop], classes: dict[str, int], device: torch.device
+) -> tuple[torch.Tensor, dict[str, torch.Tensor]]:
+    images = torch.from_numpy(np.stack([image[..., ::-1] for image, _ in crops])).to(device).permute(0, 3, 1, 2) / 255
     rows = [
         (index, classes[o.label.casefold()], *o.box.centre, o.box.width, o.box.height)
         for index, (_, objects) in enumerate(crops)
         for o in objects
     ]
-    table = torch.tensor(rows, dtype=torch.float32).reshape(-1, 6)
+    table = torch.tensor(rows, dtype=torch.float32, device=device).reshape(-1, 6)
     return images, {"batch_idx": table[:, 0], "cls": table[:, 1:2], "bboxes": table[:, 2:] / images.shape[-1]}

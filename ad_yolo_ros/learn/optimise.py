@@ -61,7 +61,7 @@ def total_variation(patch: Tensor) -> Tensor:
 
 def non_printability(patch: Tensor) -> Tensor:
     """L_nps: the mean distance from a pixel to the nearest printable colour."""
-    gaps = patch.flatten(1).T[:, None] - PRINTABLE
+    gaps = patch.flatten(1).T[:, None] - PRINTABLE.to(patch.device)
     return (gaps.square().sum(dim=2) + 1e-8).sqrt().amin(dim=1).mean()
 
 
@@ -70,7 +70,7 @@ def score_loss(boxes: Tensor, scores: Tensor, target: Box) -> Tensor:
 
     It levels off once the score is far below any threshold, which leaves the effort to the frames that still resist.
     """
-    on_target = box_iou(boxes.detach(), torch.tensor([target]))[:, 0] > 0.2
+    on_target = box_iou(boxes.detach(), boxes.new_tensor([target]))[:, 0] > 0.2
     logits = torch.logit(scores[on_target], eps=1e-7)
     return (
         torch.nn.functional.softplus(torch.logsumexp(3 * logits, dim=0) / 3 + 1.5) if len(logits) else scores.sum() * 0
@@ -90,7 +90,7 @@ def optimise_patch(recipe: PatchRecipe, out: Path) -> float:
     start = np.random.default_rng(recipe.seed).uniform(0.2, 0.8, (3, recipe.size, recipe.size))
     if earlier := load_patch(recipe.start or "none", recipe.seed):
         start = cv2.resize(earlier.pixels, (recipe.size, recipe.size)).transpose(2, 0, 1)[::-1] / 255
-    holder = torch.nn.ParameterDict({"patch": torch.tensor(start, dtype=torch.float32)})
+    holder = torch.nn.ParameterDict({"patch": torch.tensor(start, dtype=torch.float32, device=victim.device)})
     patch = holder["patch"]
     optimiser = torch.optim.Adam([patch], recipe.rate)
     job = json.dumps([asdict(recipe), victim.model.sha256])
@@ -117,11 +117,11 @@ def optimise_patch(recipe: PatchRecipe, out: Path) -> float:
         for (boxes, scores), target in zip(found, targets, strict=True):
             hidden = [
                 *hidden[-399:],
-                not ((box_iou(boxes, torch.tensor([target]))[:, 0] >= 0.5) & (scores >= 0.25)).any(),
+                not ((box_iou(boxes, boxes.new_tensor([target]))[:, 0] >= 0.5) & (scores >= 0.25)).any(),
             ]
         bar.set_postfix(hidden=f"{np.mean(hidden):.2f}", refresh=False)
         savepoint.reached(step + 1)
-    pixels = (patch.detach().flip(0).permute(1, 2, 0) * 255).round().to(torch.uint8).numpy()
+    pixels = (patch.detach().flip(0).permute(1, 2, 0) * 255).round().to(torch.uint8).cpu().numpy()
     against = sorted({victim.model.sha256, victim.model.source_sha256} - {""})
     numbers = {name: value for name, value in asdict(recipe).items() if not isinstance(value, str)}
     save_patch(out, pixels, against, {"target": recipe.target, **numbers})
@@ -137,10 +137,10 @@ def _view(rng: Generator, scenes: Scenes, patch: Tensor, victim: Victim, ratio: 
         image, target, letterbox = _window(rng, image, target, letterbox)
     x, y = np.array(target.centre) + rng.normal(0, 0.01, 2) * (target.width, target.height)
     place = patch_box(Box.around(x, y, target.width, target.height), ratio * rng.uniform(0.92, 1.08))
-    noise = torch.from_numpy(rng.normal(0, 0.02, patch.shape).astype(np.float32))
+    noise = patch.new_tensor(rng.normal(0, 0.02, patch.shape))
     lit = (patch * rng.uniform(0.95, 1.1) + rng.uniform(-0.04, 0.02) + noise).clamp(0, 1)
     angle = math.radians(rng.normal(0, 5)) if rng.random() < 0.2 else 0.0
-    rgb = torch.from_numpy(np.ascontiguousarray(image.transpose(2, 0, 1)[::-1])) / 255
+    rgb = torch.from_numpy(np.ascontiguousarray(image.transpose(2, 0, 1)[::-1])).to(patch.device) / 255
     (top, _, left, _), gain = letterbox.borders, letterbox.scaled[1] / letterbox.frame[1]
     scaled = Box(*(np.array(target) * gain + (left, top) * 2).tolist())
     return letterboxed(overlay(rgb, lit, place, angle), letterbox), scaled

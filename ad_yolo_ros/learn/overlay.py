@@ -16,23 +16,24 @@ from ad_yolo_ros.detect.letterbox import PAD_GREY, Letterbox
 
 
 @functools.lru_cache(maxsize=1024)
-def _resampler(before: int, after: int) -> Tensor:
+def _resampler(before: int, after: int, device: torch.device) -> Tensor:
     """OpenCV's own weights, read off by resizing an identity matrix."""
     method = cv2.INTER_AREA if after < before else cv2.INTER_LINEAR
-    return torch.from_numpy(cv2.resize(np.eye(before, dtype=np.float32), (before, after), interpolation=method))
+    weights = cv2.resize(np.eye(before, dtype=np.float32), (before, after), interpolation=method)
+    return torch.from_numpy(weights).to(device)
 
 
 def overlay(image: Tensor, patch: Tensor, box: Box, angle: float = 0.0) -> Tensor:
     """Both are channels × rows × columns. The patch is turned about its centre by `angle`, in radians."""
     left, top, right, bottom = map(int, box)
     side = right - left
-    layer = _resampler(patch.shape[1], side) @ patch @ _resampler(patch.shape[2], side).T
-    layer = torch.cat([layer, torch.ones(1, side, side)])
+    layer = _resampler(patch.shape[1], side, patch.device) @ patch @ _resampler(patch.shape[2], side, patch.device).T
+    layer = torch.cat([layer, layer.new_ones(1, side, side)])
     if angle:
         margin = math.ceil(0.21 * side)
         left, top, right, bottom = left - margin, top - margin, right + margin, bottom + margin
         layer = functional.pad(layer, (margin,) * 4)[None]
-        turn = torch.tensor([[[math.cos(angle), -math.sin(angle), 0], [math.sin(angle), math.cos(angle), 0]]])
+        turn = layer.new_tensor([[[math.cos(angle), -math.sin(angle), 0], [math.sin(angle), math.cos(angle), 0]]])
         grid = functional.affine_grid(turn, list(layer.shape), align_corners=False)
         layer = functional.grid_sample(layer, grid, align_corners=False)[0]
     x1, y1, x2, y2 = map(int, Box(left, top, right, bottom).intersection(Box(0, 0, image.shape[2], image.shape[1])))

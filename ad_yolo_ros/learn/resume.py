@@ -24,7 +24,7 @@ class Savepoint:
         self.step = 0
         if path.exists():
             try:
-                state = torch.load(path, weights_only=True)
+                state = torch.load(path, map_location="cpu", weights_only=True)
             except (RuntimeError, EOFError, pickle.UnpicklingError):
                 raise UserError(f"'{path}' is damaged; delete it to start again") from None
             if state["job"] != job:

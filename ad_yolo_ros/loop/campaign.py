@@ -15,9 +15,9 @@ from ad_yolo_ros.airsim.bridge import Bridge
 from ad_yolo_ros.attack.patches import patch_of
 from ad_yolo_ros.core.errors import UserError
 from ad_yolo_ros.core.folders import finish, resumable_folder
+from ad_yolo_ros.core.machine import cores
 from ad_yolo_ros.core.progress import progress
 from ad_yolo_ros.core.settings import Settings
-from ad_yolo_ros.detect.detector import cores
 from ad_yolo_ros.detect.model_file import read_model
 from ad_yolo_ros.loop.lockstep import run_round
 from ad_yolo_ros.loop.stages import check
@@ -73,7 +73,7 @@ def campaign(combinations: list[Settings], rounds: int) -> Path:
 
 def _fingerprint(settings: Settings) -> list[object]:
     patch = patch_of(settings)
-    return [settings.model_dump(), read_model(settings.weights).sha256, patch and patch.sha256]
+    return [settings.model_dump(), read_model(settings.weights, settings.class_names).sha256, patch and patch.sha256]
 
 
 def _is_done(folder: Path) -> bool:
@@ -104,6 +104,7 @@ def _result(rounds: list[Summary]) -> Summary:
     return {
         **{name: first[name] for name in ("weights", "patch", "weights_sha256", "patch_sha256")},
         **{name: first["settings"][name] for name in ("scenario", "placement")},
+        **{name: first["models"][0][name] for name in ("runtime", "precision", "device")},
         "rounds": len(rounds),
         "frames": sum(each["frames"] for each in rounds),
         **{name: statistics.fmean(found) if found else None for name, found in values.items()},
@@ -127,7 +128,7 @@ def _worst_case(results: list[Summary]) -> str:
 
 
 def _cautions(results: list[Summary], summaries: list[list[Summary]]) -> list[str]:
-    notes = [note for row in summaries for note in verdict.patch_cautions(row[0])]
+    notes = [note for row in summaries for note in verdict.model_cautions(row[0]) + verdict.patch_cautions(row[0])]
     for result in results:
         if result["patch_coverage"] is not None and result["patch_coverage"] < 0.95:
             notes.append(

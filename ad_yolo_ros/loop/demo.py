@@ -2,17 +2,16 @@
 
 from __future__ import annotations
 
-import os
-import random
 from pathlib import Path
 from typing import Any
 
 from ad_yolo_ros.core.folders import new_folder
 from ad_yolo_ros.core.settings import parse
-from ad_yolo_ros.loop.description import describe, has_ros, loopback_discovery
+from ad_yolo_ros.loop.description import describe, has_ros
 from ad_yolo_ros.loop.lockstep import run_round
 from ad_yolo_ros.loop.stages import check
 from ad_yolo_ros.loop.supervisor import supervise
+from ad_yolo_ros.loop.transport import keep_to_itself
 from ad_yolo_ros.score.report import write_comparison_report
 from ad_yolo_ros.score.summary import read_summary
 
@@ -31,14 +30,14 @@ def demo(given: dict[str, Any]) -> Path:
         name: parse({"seed": SEED} | given | {"weights": w, "patch": p, "duration_s": DURATION_S})
         for name, (w, p, _) in ACTS.items()
     }
-    check(acts["defended"])
+    check(acts["attacked"])
+    plan = check(acts["defended"])
     folder = new_folder(given.get("out"), "demo")
     if has_ros():
-        # Whatever else runs here or on the network, the demo does not meet it.
-        os.environ.update(loopback_discovery(), ROS_DOMAIN_ID=str(random.randint(60, 100)))
-        os.environ.pop("ROS_STATIC_PEERS", None)
+        keep_to_itself()
     else:
         print("There is no rclpy here, so the demo runs the same stages in lockstep, without ROS.")
+    print(f"The detectors run on {plan.runtime}, in {plan.precision}.")
     for number, (name, settings) in enumerate(acts.items(), start=1):
         print(f"{number}/{len(acts)} {name}: {ACTS[name][2]}", flush=True)
         if has_ros():

@@ -18,16 +18,18 @@ from ad_yolo_ros.attack.patches import patch_of
 from ad_yolo_ros.core import topics
 from ad_yolo_ros.core.children import module_command
 from ad_yolo_ros.core.errors import UserError
-from ad_yolo_ros.core.folders import cache_folder, new_folder, shipped
+from ad_yolo_ros.core.folders import cache_folder, new_folder
+from ad_yolo_ros.core.machine import cores
 from ad_yolo_ros.core.settings import Settings
 from ad_yolo_ros.data.recordings import Recording
-from ad_yolo_ros.detect.detector import cores
 from ad_yolo_ros.loop.ending import note_ending
-from ad_yolo_ros.loop.stages import check
+from ad_yolo_ros.loop.stages import check, needs_locator
+from ad_yolo_ros.loop.transport import node_environment
 
 SOURCE_NODES = {"builtin": "airsim_bridge", "airsim": "airsim_bridge", "file": "file_player", "topic": "camera_relay"}
 STAGE_NODES = ("patch_attacker", "detector", "tracking_controller", "attack_logger")
 LOGGER = STAGE_NODES[-1]
+MAX_THREADS = 8
 
 
 def has_ros() -> bool:
@@ -40,6 +42,7 @@ class Description:
 
     settings: Settings
     environment: dict[str, str]
+    runs_on: str
     _lock: filelock.BaseFileLock
 
     def __enter__(self) -> Description:
@@ -65,7 +68,7 @@ class Description:
     def banner(self) -> str:
         settings = self.settings
         return (
-            f"/{settings.namespace}: weights {settings.weights}, patch {settings.patch}, source "
+            f"/{settings.namespace}: weights {settings.weights} ({self.runs_on}), patch {settings.patch}, source "
             f"{settings.source} -> {self.folder}"
         )
 
@@ -85,8 +88,7 @@ class Description:
         return cause
 
     def _command(self, node: str) -> list[str]:
-        remap = ["-r", f"__ns:=/{self.settings.namespace}", "--params-file", str(self.folder / "params.yaml")]
-        return [*module_command(f"ad_yolo_ros.nodes.{node}"), "--ros-args", *remap, "--disable-external-lib-logs"]
+        return node_command(node, self.settings.namespace, self.folder / "params.yaml")
 
 
 def describe(settings: Settings) -> Description:
@@ -96,7 +98,7 @@ def describe(settings: Settings) -> Description:
             "a live run needs rclpy: source your ROS 2 install, or pip install '.[ros]'; replay and campaign do not"
         )
     _check_source(settings)
-    check(settings)
+    plan = check(settings)
     namespace, lock = _claim_namespace(settings)
     try:
         if settings.source in [f"/{namespace}/{topic}" for topic in (*topics.IMAGES, settings.cmd_vel_topic)] + [
@@ -108,13 +110,29 @@ def describe(settings: Settings) -> Description:
         lock.release()
         raise
     settings = settings.but(
-        namespace=namespace, out=str(folder), params_file="", threads=settings.threads or max(1, cores() // 3)
+        namespace=namespace,
+        out=str(folder),
+        params_file="",
+        threads=settings.threads or thread_budget(settings, cores()),
     )
+    write_parameters(settings, folder / "params.yaml")
+    return Description(settings, node_environment(settings), f"{plan.runtime}, {plan.precision}", lock)
+
+
+def thread_budget(settings: Settings, available: int) -> int:
+    """For each model on the control path. The other nodes share one core, and the built-in simulator takes one."""
+    models = 1 + needs_locator(settings, settings.simulated or bool(settings.truth))
+    return max(1, min(MAX_THREADS, (available - 1 - (settings.source_kind == "builtin")) // models))
+
+
+def write_parameters(settings: Settings, path: Path) -> None:
     parameters = {"/**": {"ros__parameters": settings.model_dump()}}
-    (folder / "params.yaml").write_text(
-        yaml.dump(parameters, Dumper=_RosDumper, allow_unicode=True, width=2**20), encoding="utf-8"
-    )
-    return Description(settings, _environment(settings), lock)
+    path.write_text(yaml.dump(parameters, Dumper=_RosDumper, allow_unicode=True, width=2**20), encoding="utf-8")
+
+
+def node_command(node: str, namespace: str, parameters: Path) -> list[str]:
+    remap = ["-r", f"__ns:=/{namespace}", "--params-file", str(parameters)]
+    return [*module_command(f"ad_yolo_ros.nodes.{node}"), "--ros-args", *remap, "--disable-external-lib-logs"]
 
 
 class _RosDumper(yaml.SafeDumper):
@@ -156,27 +174,3 @@ def _claim_namespace(settings: Settings) -> tuple[str, filelock.BaseFileLock]:
             if wanted != Settings.model_fields["namespace"].default:
                 raise UserError(f"another run is using namespace '{wanted}'; choose another") from None
     return name, lock
-
-
-def _environment(settings: Settings) -> dict[str, str]:
-    """Only a topic as source asks for the network. Otherwise discovery stays on loopback, unless the user set it."""
-    environment = {"OPENBLAS_NUM_THREADS": "1", "PYTHONUNBUFFERED": "1"}
-    if (
-        not {"FASTRTPS_DEFAULT_PROFILES_FILE", "FASTDDS_DEFAULT_PROFILES_FILE", "ROS_DISCOVERY_SERVER"}
-        & os.environ.keys()
-    ):
-        environment["FASTRTPS_DEFAULT_PROFILES_FILE"] = str(shipped("config") / "fastdds.xml")
-    if (
-        settings.source_kind != "topic"
-        and not {"ROS_AUTOMATIC_DISCOVERY_RANGE", "ROS_LOCALHOST_ONLY"} & os.environ.keys()
-    ):
-        environment |= loopback_discovery()
-    return environment
-
-
-def loopback_discovery() -> dict[str, str]:
-    return (
-        {"ROS_LOCALHOST_ONLY": "1"}
-        if os.environ.get("ROS_DISTRO") == "humble"
-        else {"ROS_AUTOMATIC_DISCOVERY_RANGE": "LOCALHOST"}
-    )

@@ -12,24 +12,24 @@ from ad_yolo_ros.core.errors import reason
 from ad_yolo_ros.core.frames import STOP
 from ad_yolo_ros.core.records import elapsed_ms
 from ad_yolo_ros.core.settings import Settings
-from ad_yolo_ros.detect.detector import Detector
-from ad_yolo_ros.loop.stages import Pipeline
+from ad_yolo_ros.loop.stages import Models, Pipeline
 from ad_yolo_ros.score.summary import Summary
 from ad_yolo_ros.sim.process import simulator_address
 from ad_yolo_ros.track.gate import clamp
 
 
 def run_round(settings: Settings, folder: Path, report: bool = True) -> Summary:
-    detector = Detector(settings.weights, settings)
+    models = Models(settings)
     in_flight = deque([STOP] * max(1, math.ceil(settings.latency_s * settings.rate_hz - 1e-9)))
     with simulator_address(settings) as address, Bridge(address, settings) as bridge:
         bridge.start_round(settings)
         folder.mkdir(parents=True, exist_ok=True)
-        pipeline = Pipeline(settings, folder, detector, has_truth=True, report=report)
+        pipeline = Pipeline(settings, folder, models, has_truth=True, report=report)
         try:
             for number in range(1, round(settings.duration_s * settings.rate_hz) + 1):
                 began_ns = time.monotonic_ns()
                 shot = bridge.capture_paused()
+                models.next_frame()
                 command = pipeline(number, shot, elapsed_ms(began_ns))
                 in_flight.append(clamp(command, settings) if settings.drive else STOP)
                 bridge.drive(in_flight.popleft())

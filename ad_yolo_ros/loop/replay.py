@@ -10,8 +10,7 @@ from ad_yolo_ros.core.folders import new_folder
 from ad_yolo_ros.core.progress import progress
 from ad_yolo_ros.core.settings import Settings
 from ad_yolo_ros.data.recordings import Recording
-from ad_yolo_ros.detect.detector import Detector
-from ad_yolo_ros.loop.stages import Pipeline, check
+from ad_yolo_ros.loop.stages import Models, Pipeline
 from ad_yolo_ros.score.summary import RATES
 from ad_yolo_ros.score.verdict import FINISHED
 
@@ -25,15 +24,14 @@ def replay(settings: Settings, controls: bool = True) -> Path:
         raise UserError(
             "a recording that holds a patch needs --truth or --clean-topic: the locator would be fooled too"
         )
-    check(settings)
-    detector = Detector(settings.weights, settings)
+    models = Models(settings)
     folder = new_folder(settings.out, "replay")
-    main = Pipeline(settings, folder, detector, recording.has_truth)
+    main = Pipeline(settings, folder, models, recording.has_truth)
     others = {
         name: Pipeline(
             settings.but(patch=name, record=False),
             new_folder(folder / "controls" / name),
-            detector,
+            models,
             recording.has_truth,
             report=False,
         )
@@ -42,6 +40,7 @@ def replay(settings: Settings, controls: bool = True) -> Path:
     ended = FINISHED
     try:
         for number, shot in progress(recording, "replaying"):
+            models.next_frame()
             for pipeline in (main, *others.values()):
                 pipeline(number, shot)
     except BaseException as error:

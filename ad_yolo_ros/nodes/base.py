@@ -14,7 +14,8 @@ import cv2
 import rclpy
 from diagnostic_msgs.msg import DiagnosticArray, DiagnosticStatus, KeyValue
 from rcl_interfaces.msg import ParameterDescriptor
-from rclpy.executors import MultiThreadedExecutor, SingleThreadedExecutor
+from rclpy.callback_groups import MutuallyExclusiveCallbackGroup
+from rclpy.executors import SingleThreadedExecutor
 from rclpy.node import Node
 from rclpy.qos import DurabilityPolicy, QoSProfile
 from rclpy.signals import SignalHandlerOptions
@@ -36,7 +37,9 @@ stopping = threading.Event()
 
 
 class StageNode(Node):
-    executor_threads = 1
+    executor_kind = SingleThreadedExecutor
+    run_folder: tuple[str, Path] | None = None
+    """This process's node name and where to leave its fault; known even if the node fails while it is built."""
 
     def __init__(self, name: str, settable: tuple[str, ...] = ()) -> None:
         super().__init__(name)
@@ -47,17 +50,23 @@ class StageNode(Node):
             )
             given[key] = self.declare_parameter(key, None, descriptor).value
         self.settings = parse(given)
+        StageNode.run_folder = (name, Path(self.settings.out)) if self.settings.out else None
         self._trace = self.create_publisher(String, topics.TRACE, EVERY)
         self._diagnostics = self.create_publisher(DiagnosticArray, "/diagnostics", 10)
         self._frames = self._frames_reported = 0
         self._latency_ms = 0.0
         self._fault: Exception | None = None
-        self.create_timer(1.0, self._report)
+        self.own_group = MutuallyExclusiveCallbackGroup()
+        """Apart from the parameter services, which are in the default group."""
+        self.create_timer(1.0, self._report, self.own_group)
 
-    def trace(self, record: Record) -> String:
+    def trace(self, record: Record, first: Any = None) -> None:
+        """`first` is a publisher on the control path that sends the same record."""
         self._frames, self._latency_ms = self._frames + 1, record.latency_ms
-        self._trace.publish(message := String(data=to_json(record)))
-        return message
+        message = String(data=to_json(record))
+        if first:
+            first.publish(message)
+        self._trace.publish(message)
 
     def say_ready(self, listeners: dict[Any, tuple[str, ...]]) -> None:
         """Says so once these nodes are connected to these publishers, so that the first frame reaches everyone."""
@@ -94,9 +103,13 @@ class StageNode(Node):
     def finish(self) -> None:
         """Called once, however the node ends, while it can still publish."""
 
+    def facts(self) -> dict[str, str]:
+        """What this node adds to its diagnostics."""
+        return {}
+
     def _report(self) -> None:
         rate, self._frames_reported = self._frames - self._frames_reported, self._frames
-        values = {"frames": self._frames, "fps": rate, "latency_ms": round(self._latency_ms, 1)}
+        values = {"frames": self._frames, "fps": rate, "latency_ms": round(self._latency_ms, 1), **self.facts()}
         status = DiagnosticStatus(
             level=DiagnosticStatus.OK if rate else DiagnosticStatus.WARN,
             name=self.get_fully_qualified_name(),
@@ -119,9 +132,7 @@ def spin(build: Callable[[], StageNode]) -> None:
     node = None
     try:
         node = build()
-        executor = (
-            MultiThreadedExecutor(node.executor_threads) if node.executor_threads > 1 else SingleThreadedExecutor()
-        )
+        executor = node.executor_kind()
         executor.add_node(node)
         try:
             while not stopping.is_set() and os.getppid() == launcher:
@@ -130,14 +141,12 @@ def spin(build: Callable[[], StageNode]) -> None:
         finally:
             stopping.set()
             node.finish()
-            if isinstance(executor, MultiThreadedExecutor):
-                # Its own shutdown does not wait, and a callback that outlives its node crashes the process.
-                executor._executor.shutdown(wait=True)
             executor.shutdown()
     except (UserError, OSError) as error:
-        if node is None or not node.settings.out:
+        if not StageNode.run_folder:
             sys.exit(reason(error))
-        note_ending(Path(node.settings.out), f"{node.get_name()}: {reason(error)}")  # the launcher prints it
+        name, folder = StageNode.run_folder
+        note_ending(folder, f"{name}: {reason(error)}")  # the launcher prints it
         sys.exit(1)
     finally:
         if node:

@@ -6,28 +6,31 @@ import importlib
 import importlib.util
 
 from rcl_interfaces.msg import SetParametersResult
-from rclpy.callback_groups import MutuallyExclusiveCallbackGroup
 from rclpy.parameter import Parameter
 from sensor_msgs.msg import Image
 from std_msgs.msg import Bool, String
 
 from ad_yolo_ros.core import topics
 from ad_yolo_ros.core.boxes import PATCH_CLASS
+from ad_yolo_ros.core.children import kill_helpers
 from ad_yolo_ros.core.errors import UserError, reason
 from ad_yolo_ros.core.frames import Frame
 from ad_yolo_ros.detect.detector import Detector
 from ad_yolo_ros.nodes import convert
 from ad_yolo_ros.nodes.base import NEWEST, RECENT, StageNode, spin
+from ad_yolo_ros.nodes.executor import ServicesAside
 from ad_yolo_ros.score.draw import overlay
 
 
 class DetectorNode(StageNode):
-    executor_threads = 2
-    """One for frames, and one on which the parameter service loads new weights meanwhile."""
+    executor_kind = ServicesAside
+    """The parameter service loads new weights, or has an engine built, while frames go on."""
 
     def __init__(self) -> None:
         super().__init__("detector", settable=("weights",))
         self._detector = Detector(self.settings.weights, self.settings)
+        self._shape: tuple[int, ...] | None = None
+        self._warn()
         self.add_on_set_parameters_callback(self._on_parameters)
         self._json = self.create_publisher(String, topics.DETECTIONS_JSON, RECENT)
         self._alert = self.create_publisher(Bool, topics.PATCH_ALERT, RECENT)
@@ -35,15 +38,20 @@ class DetectorNode(StageNode):
         self._vision = importlib.import_module("vision_msgs.msg") if importlib.util.find_spec("vision_msgs") else None
         if self._vision:
             self._detections = self.create_publisher(self._vision.Detection2DArray, topics.DETECTIONS, RECENT)
-        self.create_subscription(
-            Image, topics.ATTACKED, self._on_image, NEWEST, callback_group=MutuallyExclusiveCallbackGroup()
-        )
+        self.create_subscription(Image, topics.ATTACKED, self._on_image, NEWEST, callback_group=self.own_group)
         self.say_ready({self._json: ("tracking_controller",)})
+
+    def facts(self) -> dict[str, str]:
+        return {name: getattr(self._detector.info, name) for name in ("weights", "runtime", "precision", "device")}
+
+    def finish(self) -> None:
+        kill_helpers()
 
     def _on_image(self, message: Image) -> None:
         frame = convert.frame_of(message)
+        self._shape = frame.image.shape
         record = self._detector(frame)
-        self._json.publish(self.trace(record))
+        self.trace(record, first=self._json)
         self._alert.publish(Bool(data=any(found.is_a(PATCH_CLASS) for found in record.detections)))
         if self._vision:
             self._detections.publish(convert.detection_array(self._vision, record))
@@ -53,13 +61,17 @@ class DetectorNode(StageNode):
     def _on_parameters(self, parameters: list[Parameter]) -> SetParametersResult:
         for parameter in (p for p in parameters if p.name == "weights"):
             try:
-                self._detector = Detector(str(parameter.value), self.settings)
+                self._detector = Detector(str(parameter.value), self.settings, self._shape)
             except (UserError, OSError) as error:
                 self.get_logger().warning(f"still on {self._detector.info.weights}: {reason(error)}")
                 return SetParametersResult(successful=False, reason=reason(error))
-            info = self._detector.info
-            self.get_logger().info(f"now on {info.weights} ({info.runtime}, {info.precision})")
+            self.get_logger().info(f"now {self._detector.info}")
+            self._warn()
         return SetParametersResult(successful=True)
+
+    def _warn(self) -> None:
+        if caution := self._detector.info.caution:
+            self.get_logger().warning(f"{self._detector.info.weights}: {caution}")
 
 
 if __name__ == "__main__":

@@ -14,6 +14,7 @@ from ad_yolo_ros.core.settings import Settings, parse
 from ad_yolo_ros.loop.description import LOGGER, describe
 from ad_yolo_ros.loop.supervisor import GRACE_S
 from ad_yolo_ros.score.summary import read_summary
+from ad_yolo_ros.score.verdict import model_lines
 
 LAUNCH_FILE = "tracking_attack.launch.py"
 UNSET = "<default>"
@@ -52,7 +53,8 @@ def _start(context: Any) -> list[Any]:
             actions = [] if context.is_shutdown else [Shutdown(reason=cause or "the run is over")]
             if name == LOGGER and (description.folder / "summary.json").exists():
                 summary = read_summary(description.folder)
-                lines = [summary["verdict"], *summary["cautions"], f"Report: {description.folder / 'report.html'}"]
+                lines = [summary["verdict"], *model_lines(summary), *summary["cautions"]]
+                lines.append(f"Report: {description.folder / 'report.html'}")
                 actions = [*(LogInfo(msg=line) for line in lines), *actions]
             if faults and not running:
                 raise UserError(faults[0])  # the only way to give ros2 launch a non-zero exit

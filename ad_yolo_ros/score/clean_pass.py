@@ -33,7 +33,7 @@ class CleanPass:
         if self._identity != model.identity:
             self._identity = model.identity
             try:
-                detector = Detector(model.weights, self._settings.but(runtime=model.runtime))
+                detector = Detector(model.weights, self._settings.but(runtime=model.runtime, threads=1))
                 # The file may have been replaced since the detector read it.
                 self._detector = detector if detector.info.identity == model.identity else None
             except UserError:

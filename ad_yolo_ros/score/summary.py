@@ -81,7 +81,16 @@ def _observations(row: Row, distance_m: float) -> dict[str, float | None]:
 
 def versions() -> dict[str, str]:
     found = {"ad_yolo_ros": __version__, "python": platform.python_version(), "machine": platform.machine()}
-    for package in ("numpy", "opencv-python-headless", "onnxruntime", "openvino", "panda3d", "rclpy"):
+    for package in (
+        "numpy",
+        "opencv-python-headless",
+        "onnxruntime",
+        "openvino",
+        "torch",
+        "tensorrt",
+        "panda3d",
+        "rclpy",
+    ):
         for distribution in metadata.distributions(name=package):
             found[package] = distribution.version
     return found

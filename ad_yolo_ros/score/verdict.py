@@ -5,6 +5,7 @@ from __future__ import annotations
 import shlex
 
 from ad_yolo_ros.attack.patches import CONTROLS
+from ad_yolo_ros.core.records import ModelInfo
 from ad_yolo_ros.score.summary import Summary
 from ad_yolo_ros.track.gate import TIMEOUT_S
 
@@ -78,7 +79,15 @@ def cautions(summary: Summary) -> list[str]:
         notes.append(
             "The weights were swapped during the run, and these figures mix them; frames.csv tells them apart."
         )
-    return notes + patch_cautions(summary)
+    return notes + model_cautions(summary) + patch_cautions(summary)
+
+
+def model_lines(summary: Summary) -> list[str]:
+    return [f"Detector: {ModelInfo(**model)}." for model in summary["models"]]
+
+
+def model_cautions(summary: Summary) -> list[str]:
+    return [f"{model['weights']}: {model['caution']}" for model in summary["models"] if model["caution"]]
 
 
 def patch_cautions(summary: Summary) -> list[str]:
@@ -94,6 +103,11 @@ def patch_cautions(summary: Summary) -> list[str]:
                 f"This patch is not known to be optimised against {model['weights']}, and "
                 "patches seldom transfer, so a high "
                 f"recall is no evidence of robustness. For a real test: {command} --data {data} --out own.png"
+            )
+        elif model["precision"] == "int8" and model["sha256"] not in summary["patch_against"]:
+            notes.append(
+                f"This patch was optimised before {model['weights']} were quantised, so one made against the INT8 "
+                "weights may do more."
             )
     success = summary["attack_success_rate"]
     for name, control in summary.get("controls", {}).items():

@@ -2,15 +2,13 @@
 
 from __future__ import annotations
 
-import os
 import subprocess
 import sys
-import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import cast
 
-from ad_yolo_ros.core.children import module_command
+from ad_yolo_ros.core.children import exit_with_parent, module_command
 from ad_yolo_ros.core.errors import UserError
 from ad_yolo_ros.core.settings import Scenario, Settings
 
@@ -34,13 +32,8 @@ def simulator_address(settings: Settings) -> Iterator[tuple[str, int]]:
             child.kill()
 
 
-def _exit_with_parent() -> None:
-    os.read(0, 1)
-    os._exit(0)
-
-
 if __name__ == "__main__":
     from ad_yolo_ros.sim.server import serve
 
-    threading.Thread(target=_exit_with_parent, daemon=True).start()
+    exit_with_parent()
     serve(0, cast(Scenario, sys.argv[1]), int(sys.argv[2]), lambda port: print(port, flush=True))

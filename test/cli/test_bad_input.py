@@ -20,6 +20,20 @@ PICTURE = str(ROOT / "models/baseline/patch.png")
         ("run patch:=junk.png", "'junk.png' is not an image"),
         ("run target:=giraffe", "no class 'giraffe'; set target to one of: car"),
         ("run runtime:=abacus", "unknown runtime"),
+        ("run precision:=int8", "export --int8"),
+        ("run precision:=fp16 runtime:=onnxruntime", "is fp32, not fp16"),
+        ("run weights:=junk.engine", "class_names:="),
+        ("run weights:=junk.engine class_names:=car runtime:=onnxruntime", "are a TensorRT engine"),
+        ("export --int8", "--int8 needs --data"),
+        ("export --int8 --data absent", "does not exist"),
+        ("export --int8 --data junk.mp4", "video that can be decoded"),
+        ("export --out junk.onnx", "'junk.onnx' exists"),
+        ("export --input-size 640x480", "fixed input size"),
+        ("export --runtime onnxruntime", "needs nothing built ahead"),
+        ("bench --only replay --frames 5", "from 10 to"),
+        ("bench --only replay --out earlier", "not an empty folder"),
+        ("bench --only replay --weights junk.onnx", "not a valid ONNX model"),
+        ("doctor --source airsim://127.0.0.1:{port}", "AirSim was asked for"),
         ("run source:=airsim://127.0.0.1:{port}", "no simulator at"),
         ("run source:=absent.mp4", "does not exist"),
         ("run out:=earlier", "not an empty folder"),
@@ -46,7 +60,7 @@ PICTURE = str(ROOT / "models/baseline/patch.png")
 def test_bad_input_gets_one_line_and_changes_nothing(request, tmp_path, arguments, words):
     if arguments.startswith("run"):
         request.getfixturevalue("ros")
-    for suffix in ("onnx", "pt", "png", "mcap", "db3", "mp4"):
+    for suffix in ("onnx", "pt", "engine", "png", "mcap", "db3", "mp4"):
         (tmp_path / f"junk.{suffix}").write_text("junk")
     (tmp_path / "earlier").mkdir()
     (tmp_path / "earlier/frames.csv").write_text("kept")

@@ -63,6 +63,8 @@ def test_a_live_run_stays_on_loopback(ros, tmp_path):
         "replay {data}/images/val --runtime onnxruntime --weights {root}/models/baseline/model.pt",
         "train --method ad-yolo-plus --weights baseline --patch noise --data {data} --steps 1 --out new",
         "patch --weights baseline --data {data}/images/val --steps 1 --out new.png",
+        "export --weights baseline --int8 --data {data}/images/val",
+        "doctor",
     ],
 )
 def test_offline_work_opens_no_connection(small_set, tmp_path, arguments):

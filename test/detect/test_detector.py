@@ -18,22 +18,16 @@ from ad_yolo_ros.detect.decode import Layout, layout_of
 from ad_yolo_ros.detect.detector import Detector
 from ad_yolo_ros.detect.letterbox import Letterbox
 from ad_yolo_ros.detect.model_file import read_model
-from ad_yolo_ros.detect.runtimes import RUNTIMES
+from ad_yolo_ros.detect.runtimes import ON_CPU
 from support.tools import ROOT, need
 
 BASELINE = ROOT / "models/baseline"
 
 
-@pytest.fixture(params=RUNTIMES)
+@pytest.fixture(params=[*ON_CPU, "torch"])
 def runtime(request):
     need(importlib.util.find_spec(request.param), request.param)
     return request.param
-
-
-@pytest.fixture(scope="module")
-def photos(data):
-    files = [*sorted(data.glob("video/test_images/*.jpg"))[:3], *sorted(data.glob("coco-sample/images/*"))[:4]]
-    return [cv2.imread(str(file)) for file in files]
 
 
 def any_class(weights):
@@ -70,40 +64,12 @@ def test_boxes_agree_with_ultralytics_on_real_photos(photos, runtime, file):
     assert_same_as_ultralytics(BASELINE / file, runtime, photos, 0.1)
 
 
-@pytest.fixture(scope="module")
-def exports(tmp_path_factory, photos):
-    """Ultralytics' own exports: the baseline in other forms, and other families with untrained weights."""
-    import torch
-    from ultralytics import YOLO
-
-    folder, made = tmp_path_factory.mktemp("exports"), {}
-    for family in ("yolo11n", "yolo26n"):
-        torch.manual_seed(0)
-        model = YOLO(f"{family}.yaml")
-        batch = (
-            torch.from_numpy(np.stack([cv2.resize(photo, (160, 160)) for photo in photos])).permute(0, 3, 1, 2) / 255
-        )
-        for name, layer in model.model.named_modules():
-            if isinstance(layer, torch.nn.BatchNorm2d):
-                layer.momentum = 1.0  # with real statistics, untrained scores differ from place to place
-            elif "cv3" in name and isinstance(layer, torch.nn.Conv2d) and layer.bias is not None:
-                layer.bias.data.fill_(-3.6)
-        model.model.train()(batch)
-        model.save(folder / f"{family}.pt")
-    for name, source, options in (
-        ("other size", BASELINE / "model.pt", {"imgsz": (224, 416)}),
-        ("dynamic", BASELINE / "model.pt", {"imgsz": 352, "dynamic": True}),
-        ("embedded nms", BASELINE / "model.pt", {"imgsz": 320, "nms": True, "conf": 0.05}),
-        ("fp16", BASELINE / "model.pt", {"imgsz": 320, "half": True}),
-        ("yolo11", folder / "yolo11n.pt", {"imgsz": 160}),
-        ("end to end", folder / "yolo26n.pt", {"imgsz": 160, "nms": False}),
-    ):
-        made[name] = YOLO(shutil.copy(source, folder / f"{name}-.pt")).export(format="onnx", simplify=False, **options)
-    return made
-
-
 @pytest.mark.parametrize("form", ["other size", "dynamic", "embedded nms", "fp16", "yolo11", "end to end"])
 def test_every_form_of_export_agrees_with_ultralytics(exports, photos, runtime, form):
+    if (runtime, form) == ("torch", "embedded nms"):
+        with pytest.raises(UserError, match="has NMS inside"):
+            Detector(exports[form], parse({"runtime": runtime}))
+        return
     # OpenVINO computes in FP32, so of two near-equal candidates NMS may keep the other one.
     loose = {"least_iou": 0.85, "tolerance": 0.03} if form == "fp16" else {}
     assert_same_as_ultralytics(exports[form], runtime, photos, 0.1, **loose)

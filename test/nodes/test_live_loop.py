@@ -2,6 +2,7 @@
 
 import json
 import signal
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
@@ -57,6 +58,38 @@ def test_weights_swap_and_the_patch_switches_while_frames_flow(probe, tmp_path):
     assert result["ended"] == "interrupted"
     assert not (out / "ended.txt").exists()  # no node crashed on its way out
     assert (out / "report.html").exists()
+
+
+def test_frames_go_on_while_an_engine_is_built_and_ctrl_c_ends_a_build(probe, gpu, int8_weights):
+    out, hold = gpu.folder / "run", gpu.folder / "hold"
+    arguments = "weights:=baseline", "patch:=none", "duration_s:=0", "rate_hz:=4", f"out:={out}"
+    with Command("run", *arguments, env=gpu.environment(hold=str(hold))) as run, ThreadPoolExecutor() as pool:
+        wait_for_rows(out, 2, weights="baseline")
+        hold.touch()
+        swap = pool.submit(probe.set, "/ad_yolo/detector", "weights", "ad-yolo-plus")
+        wait_for(lambda: gpu.calls().count("build") == 2, "the build")
+        wait_for_rows(out, 12, weights="baseline")
+        assert not swap.done()
+        hold.unlink()
+        assert swap.result().successful
+        wait_for_rows(out, 2, weights="ad-yolo-plus")
+        hold.touch()
+        probe.ask("/ad_yolo/detector", "weights", str(int8_weights))
+        wait_for(lambda: gpu.calls().count("build") == 3, "the build")
+        children = run.children()
+        run.process.send_signal(signal.SIGINT)
+        assert run.end() == 130
+    assert (alive(children), len(gpu.engines()), (out / "ended.txt").exists()) == ([], 2, False)
+    assert "(tensorrt, fp16)" in run.out
+    assert [(model["runtime"], model["precision"]) for model in summary(out)["models"]] == [("tensorrt", "fp16")] * 2
+
+
+def test_weights_that_fail_only_in_the_node_end_the_run_with_their_reason(gpu):
+    (gpu.folder / "junk.engine").write_text("junk")
+    done = gpu.ad_yolo("run", "weights:=junk.engine", "class_names:=car", check=False)
+    assert done.returncode == 1
+    (line,) = done.stderr.splitlines()
+    assert "detector: weights 'junk.engine' do not run on tensorrt: it is damaged" in line
 
 
 def test_a_node_that_dies_ends_the_run_with_its_reason(tmp_path):

@@ -14,11 +14,6 @@ from ad_yolo_ros.score.outcomes import outcome_of
 from support.dialects import Dialect
 from support.tools import ROOT, Simulator, foreign_environment
 
-TOO_CLOSE = pytest.mark.xfail(
-    raises=AssertionError,
-    reason="at the set distance a car fills the 40° lens, and is misclassified; see docs/results.md",
-)
-
 
 def shape(value):
     if isinstance(value, dict):
@@ -99,13 +94,13 @@ def test_a_seed_fixes_the_world_and_another_changes_it(simulator):
 
 
 @pytest.mark.parametrize("scenario", SCENARIOS)
-@pytest.mark.parametrize("lens", [{"fov_deg": 55}, pytest.param({}, marks=TOO_CLOSE)], ids=["wide", "default"])
-def test_a_stock_coco_model_finds_the_target(simulator, coco_model, scenario, lens):
+def test_a_stock_coco_model_finds_the_target(simulator, coco_model, scenario):
+    """With the default camera: at the start of a round, on the way in, and mostly at the set distance."""
     detector, found = Detector(coco_model, parse({})), []
     with Bridge(simulator.address, parse({})) as bridge:
-        for seed in range(400, 408):
-            bridge.set_scene(parse({"scenario": scenario, "seed": seed} | lens))
-            for distance_m in (16, 11, 8, 8, 8):
+        for seed in range(400, 412):
+            bridge.set_scene(parse({"scenario": scenario, "seed": seed}))
+            for distance_m in np.array([2, 1.4, 1, 1, 1]) * parse({}).distance_m:
                 target = bridge.target_pose()
                 bridge.put_camera(
                     target.x - distance_m * math.cos(target.yaw),
@@ -116,5 +111,5 @@ def test_a_stock_coco_model_finds_the_target(simulator, coco_model, scenario, le
                 if shot.truth.in_view:
                     found.append(outcome_of(detector.detect(shot.frame.image), shot.truth.box, "car")[0] == "detected")
                 bridge.airsim.step(4.0)
-    assert len(found) >= 30
+    assert len(found) >= 50
     assert np.mean(found) >= 0.7

@@ -61,9 +61,12 @@ class Probe:
         self.node.create_timer(0.1, publish)
 
     def set(self, node, name, value):
+        future = self.ask(node, name, value)
+        wait_for(future.done, f"{node} to answer")
+        return future.result().results[0]
+
+    def ask(self, node, name, value):
         client = self.node.create_client(SetParameters, f"{node}/set_parameters")
         assert client.wait_for_service(60)
         time.sleep(0.5)  # the reply's way back is matched a moment after the request's way out
-        future = client.call_async(SetParameters.Request(parameters=[Parameter(name, value=value).to_parameter_msg()]))
-        wait_for(future.done, f"{node} to answer")
-        return future.result().results[0]
+        return client.call_async(SetParameters.Request(parameters=[Parameter(name, value=value).to_parameter_msg()]))

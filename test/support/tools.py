@@ -28,6 +28,14 @@ def foreign_environment(**more):
     } | more
 
 
+def run(*command, **options):
+    """A program of another environment."""
+    options.setdefault("env", foreign_environment())
+    done = subprocess.run(list(map(str, command)), capture_output=True, text=True, timeout=900, **options)
+    assert done.returncode == 0, done.stdout + done.stderr
+    return done.stdout
+
+
 def ad_yolo(*arguments, check=True, **options):
     done = subprocess.run([*AD_YOLO, *map(str, arguments)], capture_output=True, text=True, timeout=400, **options)
     assert not check or done.returncode == 0, done.stderr
@@ -63,9 +71,9 @@ def alive(processes):
 class Command:
     """An ad-yolo command in the background."""
 
-    def __init__(self, *arguments):
+    def __init__(self, *arguments, **options):
         self.process = subprocess.Popen(
-            [*AD_YOLO, *map(str, arguments)], stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True
+            [*AD_YOLO, *map(str, arguments)], stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True, **options
         )
 
     def __enter__(self):

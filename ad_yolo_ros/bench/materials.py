@@ -1,0 +1,64 @@
+"""The frames and weights that the nodes are timed on."""
+
+from __future__ import annotations
+
+import importlib
+from dataclasses import dataclass
+from pathlib import Path
+
+import cv2
+import numpy as np
+
+from ad_yolo_ros.core.errors import UserError
+from ad_yolo_ros.core.settings import SCENARIOS, Settings, parse
+from ad_yolo_ros.data.samples import sample_images
+from ad_yolo_ros.detect.export import export
+from ad_yolo_ros.detect.model_file import read_model
+from ad_yolo_ros.detect.runtimes import obstacle
+from ad_yolo_ros.detect.weights import trainable_file, weights_file
+from ad_yolo_ros.loop.record import record
+
+FRAME_SIZE = (640, 480)
+DISTINCT_FRAMES = 48
+SEED = 700
+"""Clear of the seeds that the shipped models were trained on."""
+
+
+@dataclass(frozen=True)
+class Materials:
+    """An empty name is a form of the weights that cannot be had here."""
+
+    model: str
+    data: Path
+    frames: Path
+    frame_count: int
+    onnx: str
+    int8: str
+    checkpoint: str
+    openvino: str
+
+
+def materials(settings: Settings, data: Path | None, size: tuple[int, int], folder: Path) -> Materials:
+    """With no weights given, the shipped baseline: widened to YOLOv8n, if the training extra is there to do it."""
+    given = settings.weights or "baseline"
+    if weights_file(given).suffix.lower() == ".engine":
+        raise UserError("bench builds its own engines; pass the ONNX or .pt file")
+    checkpoint = openvino = int8 = ""
+    if not obstacle("torch") and Path(given).suffix.lower() != ".onnx":
+        stock, checkpoint = importlib.import_module("ad_yolo_ros.learn.stock"), str(folder / "model.pt")
+        stock.write_weights(trainable_file(given), not settings.weights, size, Path(checkpoint))
+        if settings.runtime == "openvino":
+            openvino = stock.own_openvino_export(Path(checkpoint), size)
+    if data is None:
+        worlds = [parse({"scenario": each, "seed": SEED, "out": str(folder / "data")}) for each in SCENARIOS]
+        data = record(worlds, rounds=6, frames=12) / "images"
+    images = [cv2.resize(image, FRAME_SIZE) for image in sample_images(data, DISTINCT_FRAMES, 4 * FRAME_SIZE[0])]
+    np.save(folder / "frames.npy", np.stack(images))
+    source, model = parse({"weights": checkpoint or given, "runtime": "onnxruntime"}), read_model(checkpoint or given)
+    fixed, onnx = size if model.stride else None, str(folder / "fp32.onnx")
+    list(export(source.but(out=onnx), None, False, fixed))
+    if settings.runtime != "torch" and not model.precision:
+        int8 = str(folder / "int8.onnx")
+        list(export(source.but(out=int8), data, True, fixed))
+    name = f"{given}, widened to YOLOv8n" if checkpoint and not settings.weights else given
+    return Materials(name, data, folder / "frames.npy", len(images), onnx, int8, checkpoint, openvino)

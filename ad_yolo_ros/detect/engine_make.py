@@ -1,0 +1,84 @@
+"""Builds an engine, checks it against its ONNX source, and only then caches it. A child of `engine_cache`."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import sys
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import filelock
+
+from ad_yolo_ros.core.children import exit_with_parent
+from ad_yolo_ros.core.errors import UserError, reason
+from ad_yolo_ros.core.folders import sha256
+from ad_yolo_ros.core.frames import Image
+from ad_yolo_ros.core.settings import Settings
+from ad_yolo_ros.data.samples import sample_images
+from ad_yolo_ros.detect import on_tensorrt, parity
+from ad_yolo_ros.detect.engine_cache import NOTHING_TO_CHECK, engine_path, is_whole
+from ad_yolo_ros.detect.engine_file import write_engine
+from ad_yolo_ros.detect.engine_graph import engine_graph, source_finder
+from ad_yolo_ros.detect.finder import Finder
+from ad_yolo_ros.detect.model_file import ModelFile, read_model
+from ad_yolo_ros.detect.trt_build import build_plan
+
+CHECK_FRAMES = 24
+
+
+def make_engine(settings: Settings, precision: str) -> None:
+    model = read_model(settings.weights, settings.class_names)
+    path = engine_path(model, precision)
+    with filelock.FileLock(path.with_suffix(".lock")):
+        if is_whole(path):  # another process has built it meanwhile
+            return
+        source, frames = source_finder(model), _frames(model, settings)
+        expected = parity.sightings(source, frames)
+        parity.require_objects(expected, precision)
+        try:
+            plan = build_plan(engine_graph(source, precision))
+        except UserError as error:
+            raise UserError(f"{error}; runtime:=onnxruntime runs them on the CPU") from None
+        engine = replace(model, content=plan, end_to_end=True, nms_iou=source.nms_iou)
+        figures = parity.compare(expected, parity.sightings(Finder(on_tensorrt.Session(engine, 1)), frames), precision)
+        if not figures.agrees:
+            other = "precision:=fp32" if precision == "fp16" else "runtime:=onnxruntime"
+            raise UserError(f"the {precision} engine differs from its ONNX source: {figures.text}; try {other}")
+        write_engine(path, _header(engine, precision, figures.text), plan)
+
+
+def _frames(model: ModelFile, settings: Settings) -> list[Image]:
+    frames = sample_images(parity.BUILTIN_FRAMES, CHECK_FRAMES, max(model.size))
+    if settings.check_data:
+        frames += sample_images(Path(settings.check_data), CHECK_FRAMES, max(model.size), settings.topic)
+    elif settings.source_kind == "file":
+        frames += sample_images(Path(settings.source), CHECK_FRAMES, max(model.size), settings.topic)
+    return frames
+
+
+def _header(engine: ModelFile, precision: str, check: str) -> dict[str, Any]:
+    return {
+        "task": "detect",
+        "imgsz": engine.size,
+        "names": dict(enumerate(engine.names)),
+        "end2end": True,
+        "nms_iou": engine.nms_iou,
+        "precision": precision,
+        "check": check,
+        "trained_on": "simulator" if engine.knows_only_simulator else "",
+        "source_sha256": engine.source_sha256 or engine.sha256,
+        "plan_sha256": sha256(engine.content),
+    }
+
+
+if __name__ == "__main__":
+    exit_with_parent()
+    with contextlib.suppress(AttributeError):
+        os.nice(10)  # during a swap, the frames come first
+    try:
+        make_engine(Settings.model_validate_json(sys.argv[1]), sys.argv[2])
+    except (UserError, OSError) as error:
+        print(reason(error), file=sys.stderr)
+        sys.exit(NOTHING_TO_CHECK if isinstance(error, parity.NothingToCheck) else 1)

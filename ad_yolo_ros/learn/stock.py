@@ -1,0 +1,41 @@
+"""Ultralytics as its users run it: the benchmark's peer, and the weights that it is given."""
+
+from __future__ import annotations
+
+import contextlib
+import io
+from pathlib import Path
+from typing import Any
+
+import torch
+from ultralytics import YOLO
+
+from ad_yolo_ros.core.frames import Image
+from ad_yolo_ros.learn.network import read_network, write_checkpoint
+from ad_yolo_ros.learn.widen import as_yolov8n
+
+
+def write_weights(source: Path, widen: bool, size: tuple[int, int], path: Path) -> None:
+    network = as_yolov8n(read_network(source)) if widen else read_network(source)
+    network.args = {**network.args, "imgsz": list(size)}
+    write_checkpoint(network, path)
+
+
+def own_openvino_export(weights: Path, size: tuple[int, int]) -> str:
+    with contextlib.redirect_stdout(io.StringIO()):
+        return str(YOLO(weights).export(format="openvino", imgsz=list(size)))
+
+
+class Predictor:
+    def __init__(self, weights: str, size: tuple[int, int], threads: int, on_gpu: bool) -> None:
+        self._model = YOLO(weights, task="detect")
+        self._options = {"imgsz": list(size), "verbose": False, "device": None if on_gpu else "cpu"}
+        self._threads = threads
+
+    def __call__(self, image: Image) -> list[dict[str, Any]]:
+        result = self._model.predict(image, **self._options)[0]
+        if torch.get_num_threads() != self._threads:
+            torch.set_num_threads(self._threads)  # the first predict leaves a core unused, and ours would not
+        return [
+            {"box": row[:4], "label": result.names[int(row[5])], "score": row[4]} for row in result.boxes.data.tolist()
+        ]
