@@ -12,6 +12,11 @@ def cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
+def give_way(niceness: int) -> None:
+    """Lets the control path go first, for good. On Linux it holds for this thread, and those that it starts."""
+    os.nice(max(0, niceness - os.nice(0)))
+
+
 def cpu_name() -> str:
     """With family and model, because a virtual machine's name may leave the generation out."""
     info = Path("/proc/cpuinfo")

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import cmath
 import math
 from dataclasses import dataclass
 
@@ -27,7 +28,7 @@ class Pose:
         return cls(
             *position,
             yaw=math.atan2(2 * (w * z + x * y), 1 - 2 * (y * y + z * z)),
-            pitch=math.asin(float(np.clip(2 * (w * y - z * x), -1, 1))),
+            pitch=math.asin(min(1.0, max(-1.0, 2 * (w * y - z * x)))),
             roll=math.atan2(2 * (w * x + y * z), 1 - 2 * (x * x + y * y)),
         )
 
@@ -74,14 +75,11 @@ class Polyline:
         self.points = points
         self.along_m = np.concatenate([[0], np.cumsum(np.linalg.norm(np.diff(points, axis=0), axis=1))])
         self.length_m = float(self.along_m[-1])
-
-    def point(self, along_m: float) -> tuple[float, float]:
-        x, y = (float(np.interp(along_m, self.along_m, self.points[:, axis])) for axis in (0, 1))
-        return x, y
+        self._as_complex = points[:, 0] + 1j * points[:, 1]  # one interpolation for both axes
 
     def pose(self, along_m: float, right_m: float = 0.0) -> Pose:
         """Heads along a car's length of the path, so that a corner is a turn and not a jump."""
         along_m = min(max(along_m, 0.0), self.length_m)
-        (x0, y0), (x, y), (x1, y1) = (self.point(along_m + step) for step in (-2, 0, 2))
-        yaw = math.atan2(y1 - y0, x1 - x0)
+        behind, here, ahead = np.interp([along_m - 2, along_m, along_m + 2], self.along_m, self._as_complex).tolist()
+        x, y, yaw = here.real, here.imag, cmath.phase(ahead - behind)
         return Pose(x - right_m * math.sin(yaw), y + right_m * math.cos(yaw), 0.0, yaw)

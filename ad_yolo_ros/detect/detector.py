@@ -31,7 +31,7 @@ class Detector:
     """Loaded and warm once it is built, for frames of `shape`, so that it can take another's place between two."""
 
     def __init__(self, weights: str, settings: Settings, shape: tuple[int, ...] | None = None) -> None:
-        plan = prepare(checked_model(weights, settings), settings)
+        self.plan = plan = prepare(checked_model(weights, settings), settings)
         try:
             self.finder = Finder(plan.open(settings.threads or cores()), shape)
         except Exception as error:  # the runtimes' errors share no base class
@@ -56,26 +56,3 @@ class Detector:
             detections=detections,
             latency_ms=elapsed_ms(began_ns),
         )
-
-
-class SharedDetector(Detector):
-    """For lockstep, where several stages ask about one frame: each picture is run once until `next_frame`."""
-
-    def __init__(self, weights: str, settings: Settings) -> None:
-        super().__init__(weights, settings)
-        self._known: list[tuple[Image, tuple[Detection, ...], float]] = []
-        self.saved_ms = 0.0
-        """What the answers from memory would have cost, since it was last set to 0."""
-
-    def next_frame(self) -> None:
-        self._known.clear()
-
-    def detect(self, image: Image) -> tuple[Detection, ...]:
-        for known, detections, cost_ms in self._known:
-            if known is image:
-                self.saved_ms += cost_ms
-                return detections
-        began_ns = time.monotonic_ns()
-        detections = super().detect(image)
-        self._known.append((image, detections, elapsed_ms(began_ns)))
-        return detections

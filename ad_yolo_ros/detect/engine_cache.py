@@ -29,6 +29,7 @@ def engine_path(model: ModelFile, precision: str) -> Path:
     key = {
         "onnx": sha256(model.content),
         "size": model.size,
+        "classes": model.names,
         "precision": precision,
         "tensorrt": trt.__version__,
         "gpu": asdict(first_gpu()),

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
-import os
 import sys
 from dataclasses import replace
 from pathlib import Path
@@ -15,6 +13,7 @@ from ad_yolo_ros.core.children import exit_with_parent
 from ad_yolo_ros.core.errors import UserError, reason
 from ad_yolo_ros.core.folders import sha256
 from ad_yolo_ros.core.frames import Image
+from ad_yolo_ros.core.machine import give_way
 from ad_yolo_ros.core.settings import Settings
 from ad_yolo_ros.data.samples import sample_images
 from ad_yolo_ros.detect import on_tensorrt, parity
@@ -75,8 +74,7 @@ def _header(engine: ModelFile, precision: str, check: str) -> dict[str, Any]:
 
 if __name__ == "__main__":
     exit_with_parent()
-    with contextlib.suppress(AttributeError):
-        os.nice(10)  # during a swap, the frames come first
+    give_way(10)
     try:
         make_engine(Settings.model_validate_json(sys.argv[1]), sys.argv[2])
     except (UserError, OSError) as error:

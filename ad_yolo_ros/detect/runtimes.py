@@ -97,7 +97,7 @@ def prepare(model: ModelFile, settings: Settings) -> Plan:
         if settings.runtime != "auto":
             raise
         return _plan(model, best_on_cpu(), settings, f"{model.caution} The GPU was not used: {error}.".strip())
-    engine = replace(read_model(str(path)), weights=model.weights, sha256=model.sha256, names=model.names)
+    engine = replace(read_model(str(path)), weights=model.weights, sha256=model.sha256)
     return replace(plan, model=replace(engine, source_sha256=model.source_sha256))
 
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import io
+import warnings
 from pathlib import Path
 from typing import Any
 
@@ -22,7 +23,8 @@ def write_weights(source: Path, widen: bool, size: tuple[int, int], path: Path) 
 
 
 def own_openvino_export(weights: Path, size: tuple[int, int]) -> str:
-    with contextlib.redirect_stdout(io.StringIO()):
+    with contextlib.redirect_stdout(io.StringIO()), warnings.catch_warnings():
+        warnings.simplefilter("ignore")
         return str(YOLO(weights).export(format="openvino", imgsz=list(size)))
 
 

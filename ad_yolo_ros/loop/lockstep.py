@@ -29,7 +29,6 @@ def run_round(settings: Settings, folder: Path, report: bool = True) -> Summary:
             for number in range(1, round(settings.duration_s * settings.rate_hz) + 1):
                 began_ns = time.monotonic_ns()
                 shot = bridge.capture_paused()
-                models.next_frame()
                 command = pipeline(number, shot, elapsed_ms(began_ns))
                 in_flight.append(clamp(command, settings) if settings.drive else STOP)
                 bridge.drive(in_flight.popleft())

@@ -2,17 +2,23 @@
 
 from __future__ import annotations
 
+from collections import deque
+from collections.abc import Iterable, Iterator
 from pathlib import Path
+from typing import TypeVar
 
 from ad_yolo_ros.attack.patches import CONTROLS, patch_of
 from ad_yolo_ros.core.errors import UserError, reason
 from ad_yolo_ros.core.folders import new_folder
+from ad_yolo_ros.core.frames import Shot
 from ad_yolo_ros.core.progress import progress
 from ad_yolo_ros.core.settings import Settings
 from ad_yolo_ros.data.recordings import Recording
 from ad_yolo_ros.loop.stages import Models, Pipeline
 from ad_yolo_ros.score.summary import RATES
 from ad_yolo_ros.score.verdict import FINISHED
+
+T = TypeVar("T")
 
 
 def replay(settings: Settings, controls: bool = True) -> Path:
@@ -24,7 +30,7 @@ def replay(settings: Settings, controls: bool = True) -> Path:
         raise UserError(
             "a recording that holds a patch needs --truth or --clean-topic: the locator would be fooled too"
         )
-    models = Models(settings)
+    models = Models(settings, side_by_side=True)
     folder = new_folder(settings.out, "replay")
     main = Pipeline(settings, folder, models, recording.has_truth)
     others = {
@@ -39,10 +45,7 @@ def replay(settings: Settings, controls: bool = True) -> Path:
     }
     ended = FINISHED
     try:
-        for number, shot in progress(recording, "replaying"):
-            models.next_frame()
-            for pipeline in (main, *others.values()):
-                pipeline(number, shot)
+        _score(recording, [main, *others.values()], depth=2 * models.detector.copies)
     except BaseException as error:
         ended = reason(error)
         raise
@@ -53,3 +56,29 @@ def replay(settings: Settings, controls: bool = True) -> Path:
             "lockstep", ended, controls={name: {key: s[key] for key in shown} for name, s in summaries.items()}
         )
     return folder
+
+
+def _score(recording: Recording, pipelines: list[Pipeline], depth: int) -> None:
+    def expected() -> Iterator[tuple[int, Shot]]:
+        for number, shot in recording:
+            pipelines[0].expect(shot)
+            yield number, shot
+
+    attacked = ([each.attack(number, shot) for each in pipelines] for number, shot in _ahead(expected(), depth))
+    for frame in progress(_ahead(attacked, depth), "replaying"):
+        for pipeline, facts in zip(pipelines, frame, strict=True):
+            pipeline.finish(facts)
+
+
+def _ahead(items: Iterable[T], count: int) -> Iterator[T]:
+    """Draws `count` items before they are needed. Those drawn before a fault in the recording are still given."""
+    drawn: deque[T] = deque()
+    try:
+        for item in items:
+            drawn.append(item)
+            if len(drawn) > count:
+                yield drawn.popleft()
+    except (UserError, OSError):
+        yield from drawn
+        raise
+    yield from drawn

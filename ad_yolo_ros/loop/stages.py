@@ -4,22 +4,20 @@ from __future__ import annotations
 
 from dataclasses import replace
 from pathlib import Path
-from typing import TypeVar
 
 from ad_yolo_ros.attack.attacker import Attacker
 from ad_yolo_ros.attack.patches import patch_of
 from ad_yolo_ros.attack.recorded import recorded_attack
 from ad_yolo_ros.core.frames import Command, Frame, Shot
-from ad_yolo_ros.core.records import AttackRecord, DetectRecord, SourceRecord
+from ad_yolo_ros.core.records import SourceRecord
 from ad_yolo_ros.core.settings import Settings
-from ad_yolo_ros.detect.detector import Detector, SharedDetector, checked_model
+from ad_yolo_ros.detect.detector import Detector, checked_model
 from ad_yolo_ros.detect.runtimes import Plan, choose_runtime, prepare
+from ad_yolo_ros.detect.shared import SharedDetector
 from ad_yolo_ros.score.clean_pass import CleanPass
 from ad_yolo_ros.score.facts import Facts
 from ad_yolo_ros.score.run_log import RunLog
 from ad_yolo_ros.track.controller import Controller
-
-Timed = TypeVar("Timed", AttackRecord, DetectRecord)
 
 
 def check(settings: Settings) -> Plan:
@@ -53,32 +51,42 @@ def _for_locator(settings: Settings) -> Settings:
 class Models:
     """The detector and the locator, loaded once for all the pipelines that see the same frames."""
 
-    def __init__(self, settings: Settings) -> None:
-        self.detector = self.locator = SharedDetector(settings.weights, settings)
+    def __init__(self, settings: Settings, side_by_side: bool = False) -> None:
+        self.detector = self.locator = SharedDetector(settings.weights, settings, side_by_side)
         if settings.locator_weights not in ("", settings.weights):
-            self.locator = SharedDetector(settings.locator_weights, _for_locator(settings))
-
-    def next_frame(self) -> None:
-        self.detector.next_frame()
-        self.locator.next_frame()
+            self.locator = SharedDetector(settings.locator_weights, _for_locator(settings), side_by_side)
 
 
 class Pipeline:
-    """The lockstep driver's view of the loop: every stage, in one process, on every frame."""
+    """The lockstep driver's view of the loop: every stage, in one process, on every frame.
+
+    A frame takes three steps, each in the order of the frames. Where no frame depends on a command, the earlier
+    steps may run ahead, which keeps the models busy. A stage is charged the full time of its model's answer, also
+    of one that was ready or shared, or the latencies would flatter.
+    """
 
     def __init__(self, settings: Settings, folder: Path, models: Models, has_truth: bool, report: bool = True) -> None:
-        self._settings, self._models = settings, models
+        self._settings, self._detector, self._locator = settings, models.detector, models.locator
+        self._locates = needs_locator(settings, has_truth)
         self._attacker = build_attacker(settings, has_truth, models.locator)
         self._controller = Controller(settings)
         self.log = RunLog(folder, settings, patch_of(settings), CleanPass(settings, models.detector), report)
 
     def __call__(self, number: int, shot: Shot, source_ms: float = 0.0) -> Command:
+        return self.finish(self.attack(number, shot, source_ms))
+
+    def expect(self, shot: Shot) -> None:
+        clean = shot.frame.image if shot.clean is None else shot.clean
+        if self._locates:
+            self._locator.expect(clean)
+        self._detector.expect(clean)  # for the clean pass, if it does not see this very picture
+
+    def attack(self, number: int, shot: Shot, source_ms: float = 0.0) -> Facts:
         frame, clean = shot.frame, shot.clean
-        locator, detector = self._models.locator, self._models.detector
-        locator.saved_ms = detector.saved_ms = 0.0
         source = SourceRecord(
             stamp_ns=frame.stamp_ns, frame=number, has_truth=shot.truth is not None, latency_ms=source_ms
         )
+        self._locator.unseen_ms()
         if clean is not None:
             attack = recorded_attack(self._attacker(Frame(frame.stamp_ns, clean))[1], clean, frame.image, shot.truth)
         elif self._settings.holds_patch:
@@ -86,17 +94,20 @@ class Pipeline:
         else:
             clean = frame.image
             frame, attack = self._attacker(frame)
-        source, attack = _charged(source, attack, locator)
-        source, seen = _charged(source, detector(frame), detector)
-        control = self._controller(seen, shot.intrinsics)
-        self.log.add(Facts(source, shot.truth, shot.intrinsics, clean, frame.image, attack, seen, control))
+        attack = replace(attack, latency_ms=attack.latency_ms + self._locator.unseen_ms())
+        self._detector.expect(frame.image)
+        return Facts(source, shot.truth, shot.intrinsics, clean, frame.image, attack)
+
+    def finish(self, facts: Facts) -> Command:
+        source, attack, shown = facts.source, facts.attack, facts.shown
+        assert source
+        assert attack
+        assert shown is not None
+        self._detector.unseen_ms()
+        seen = self._detector(Frame(source.stamp_ns, shown))
+        seen = replace(seen, latency_ms=seen.latency_ms + self._detector.unseen_ms())
+        control = self._controller(seen, facts.camera)
+        in_a_row_ms = attack.latency_ms + seen.latency_ms + control.latency_ms
+        source = replace(source, done_ns=control.done_ns - round(in_a_row_ms * 1e6))
+        self.log.add(replace(facts, source=source, detect=seen, control=control))
         return control.command
-
-
-def _charged(source: SourceRecord, record: Timed, model: SharedDetector) -> tuple[SourceRecord, Timed]:
-    """Boxes that came from memory count for the time that they took, or the latencies would flatter."""
-    saved_ms, model.saved_ms = model.saved_ms, 0.0
-    if not saved_ms:
-        return source, record
-    earlier = replace(source, done_ns=source.done_ns - round(saved_ms * 1e6))
-    return earlier, replace(record, latency_ms=record.latency_ms + saved_ms)

@@ -21,7 +21,9 @@ def supervise(description: Description) -> None:
     faults = []
     try:
         for name, command in description.nodes.items():
-            running[name] = subprocess.Popen(command, env=environment, stdin=subprocess.DEVNULL, start_new_session=True)
+            # A process group of its own keeps Ctrl-C from it. In a session of its own, Linux would also give it an
+            # equal share of the CPU, and the logger could not give way to the detector.
+            running[name] = subprocess.Popen(command, env=environment, stdin=subprocess.DEVNULL, preexec_fn=os.setpgrp)
         while not (ended := [name for name, process in running.items() if process.poll() is not None]):
             time.sleep(0.02)
         faults += [description.node_ended(name, running.pop(name).returncode, asked_to=False) for name in ended]

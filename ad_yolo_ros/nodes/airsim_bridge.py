@@ -13,7 +13,7 @@ from ad_yolo_ros.core.frames import STOP, Command
 from ad_yolo_ros.core.records import elapsed_ms
 from ad_yolo_ros.nodes import convert
 from ad_yolo_ros.nodes.base import NEWEST, spin, stopping
-from ad_yolo_ros.nodes.source import GATE_TICK_S, SourceNode
+from ad_yolo_ros.nodes.source import SourceNode
 from ad_yolo_ros.sim.process import simulator_address
 from ad_yolo_ros.track.gate import TIMEOUT_S, clamp
 
@@ -27,7 +27,6 @@ class AirSimBridge(SourceNode):
         self._bridge: Bridge | None = None
         self._moving_since_s: float | None = None
         self.create_subscription(Twist, self.settings.cmd_vel_topic, self._on_cmd_vel, NEWEST)
-        self.create_timer(GATE_TICK_S, self._stop_if_silent)
         self._thread = self.in_background(self._run)
 
     def finish(self) -> None:
@@ -73,7 +72,8 @@ class AirSimBridge(SourceNode):
         """Others may publish here too, so the limits and the time-out hold once more."""
         self._drive(clamp(convert.command_of(message), self.settings))
 
-    def _stop_if_silent(self) -> None:
+    def watch(self) -> None:
+        super().watch()
         if self._moving_since_s is not None and time.monotonic() - self._moving_since_s >= TIMEOUT_S:
             self._drive(STOP)
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-import os
 import queue
 import time
 from pathlib import Path
@@ -14,6 +13,7 @@ from std_msgs.msg import String, UInt32
 from ad_yolo_ros.attack.patches import patch_of
 from ad_yolo_ros.core import topics
 from ad_yolo_ros.core.folders import new_folder
+from ad_yolo_ros.core.machine import give_way
 from ad_yolo_ros.core.records import from_json
 from ad_yolo_ros.data import messages
 from ad_yolo_ros.loop.ending import ending
@@ -39,14 +39,12 @@ class AttackLogger(StageNode):
         self._joined: queue.Queue[Facts | None] = queue.Queue()
         self._last_frame = math.inf
         for topic in (topics.TRACE, topics.TRUTH):
-            self.create_subscription(
-                String, topic, lambda m: self._joiner.add(from_json(m.data), time.monotonic()), EVERY
-            )
-        self.create_subscription(Image, topics.CAMERA, self._on_clean, RECENT)
-        self.create_subscription(Image, topics.ATTACKED, self._on_shown, RECENT)
-        self.create_subscription(CameraInfo, topics.CAMERA_INFO, self._on_info, RECENT)
-        self.create_subscription(UInt32, topics.FINISHED, self._on_finished, LATCHED)
-        self.create_timer(0.05, lambda: self._hand_on(time.monotonic()))
+            self.subscribe(String, topic, lambda m: self._joiner.add(from_json(m.data), time.monotonic()), EVERY)
+        self.subscribe(Image, topics.CAMERA, self._on_clean, RECENT)
+        self.subscribe(Image, topics.ATTACKED, self._on_shown, RECENT)
+        self.subscribe(CameraInfo, topics.CAMERA_INFO, self._on_info, RECENT)
+        self.subscribe(UInt32, topics.FINISHED, self._on_finished, LATCHED)
+        self.create_timer(0.1, lambda: self._hand_on(time.monotonic()))
         self._scoring = self.in_background(self._score)
 
     def finish(self) -> None:
@@ -82,7 +80,7 @@ class AttackLogger(StageNode):
             stopping.set()
 
     def _score(self) -> None:
-        os.nice(5)  # on Linux this is the thread's alone; the control path comes first
+        give_way(10)
         while facts := self._joined.get():
             self._log.add(facts, hurry=self._joined.qsize() > HURRY_AT)
 

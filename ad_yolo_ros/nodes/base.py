@@ -17,8 +17,10 @@ from rcl_interfaces.msg import ParameterDescriptor
 from rclpy.callback_groups import MutuallyExclusiveCallbackGroup
 from rclpy.executors import SingleThreadedExecutor
 from rclpy.node import Node
+from rclpy.publisher import PublisherEventCallbacks
 from rclpy.qos import DurabilityPolicy, QoSProfile
 from rclpy.signals import SignalHandlerOptions
+from rclpy.subscription import SubscriptionEventCallbacks
 from std_msgs.msg import String
 
 from ad_yolo_ros.core import topics
@@ -59,6 +61,19 @@ class StageNode(Node):
         self.own_group = MutuallyExclusiveCallbackGroup()
         """Apart from the parameter services, which are in the default group."""
         self.create_timer(1.0, self._report, self.own_group)
+
+    def create_publisher(self, *arguments: Any, **options: Any) -> Any:
+        """Without handlers for QoS events, which the executor would poll before every message.
+
+        All of ours are reliable, so any ordinary subscriber can hear them.
+        """
+        options["event_callbacks"] = PublisherEventCallbacks(use_default_callbacks=False)
+        return super().create_publisher(*arguments, **options)
+
+    def subscribe(self, kind: Any, topic: str, callback: Any, qos: QoSProfile, group: Any = None) -> None:
+        """To a topic that one of our nodes publishes, so likewise."""
+        silent = SubscriptionEventCallbacks(use_default_callbacks=False)
+        self.create_subscription(kind, topic, callback, qos, callback_group=group, event_callbacks=silent)
 
     def trace(self, record: Record, first: Any = None) -> None:
         """`first` is a publisher on the control path that sends the same record."""

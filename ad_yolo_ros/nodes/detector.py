@@ -15,6 +15,7 @@ from ad_yolo_ros.core.boxes import PATCH_CLASS
 from ad_yolo_ros.core.children import kill_helpers
 from ad_yolo_ros.core.errors import UserError, reason
 from ad_yolo_ros.core.frames import Frame
+from ad_yolo_ros.core.machine import give_way
 from ad_yolo_ros.detect.detector import Detector
 from ad_yolo_ros.nodes import convert
 from ad_yolo_ros.nodes.base import NEWEST, RECENT, StageNode, spin
@@ -38,7 +39,7 @@ class DetectorNode(StageNode):
         self._vision = importlib.import_module("vision_msgs.msg") if importlib.util.find_spec("vision_msgs") else None
         if self._vision:
             self._detections = self.create_publisher(self._vision.Detection2DArray, topics.DETECTIONS, RECENT)
-        self.create_subscription(Image, topics.ATTACKED, self._on_image, NEWEST, callback_group=self.own_group)
+        self.subscribe(Image, topics.ATTACKED, self._on_image, NEWEST, self.own_group)
         self.say_ready({self._json: ("tracking_controller",)})
 
     def facts(self) -> dict[str, str]:
@@ -60,6 +61,8 @@ class DetectorNode(StageNode):
 
     def _on_parameters(self, parameters: list[Parameter]) -> SetParametersResult:
         for parameter in (p for p in parameters if p.name == "weights"):
+            if self.settings.threads == 1:  # with more, the runtime's new threads would give way too
+                give_way(10)
             try:
                 self._detector = Detector(str(parameter.value), self.settings, self._shape)
             except (UserError, OSError) as error:

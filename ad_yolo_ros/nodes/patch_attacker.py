@@ -23,7 +23,7 @@ class PatchAttacker(StageNode):
         self._attacker.enabled = self._has_patch and switch.value
         self.add_on_set_parameters_callback(self._on_parameters)
         self._attacked = self.create_publisher(Image, topics.ATTACKED, RECENT)
-        self.create_subscription(Image, topics.CAMERA, self._on_image, NEWEST)
+        self.subscribe(Image, topics.CAMERA, self._on_image, NEWEST)
         self.say_ready({self._attacked: ("detector", "attack_logger")})
 
     def _on_image(self, message: Image) -> None:

@@ -22,7 +22,7 @@ from ad_yolo_ros.track.gate import Gate
 
 MUST_BE_READY = {"patch_attacker", "detector", "tracking_controller"}
 START_S = 120.0
-GATE_TICK_S = 0.02
+GATE_TICK_S = 0.05
 STOP_REPEAT_S = 0.1
 
 
@@ -38,7 +38,7 @@ class SourceNode(StageNode):
         self._infos = self.create_publisher(CameraInfo, topics.CAMERA_INFO, RECENT)
         self._truth = self.create_publisher(String, topics.TRUTH, EVERY)
         self._finished = self.create_publisher(UInt32, topics.FINISHED, LATCHED)
-        self.create_subscription(String, topics.READY, self._on_ready, LATCHED)
+        self.subscribe(String, topics.READY, self._on_ready, LATCHED)
         logger = ("attack_logger",)
         self.say_ready(
             {self._images: ("patch_attacker", *logger), self._infos: ("tracking_controller",), self._truth: logger}
@@ -48,10 +48,10 @@ class SourceNode(StageNode):
         self._gate = Gate(self.settings)
         self._stopped_s = 0.0
         self._cmd_vel = None
-        self.create_subscription(TwistStamped, topics.CMD_REQUEST, self._on_request, NEWEST)
+        self.subscribe(TwistStamped, topics.CMD_REQUEST, self._on_request, NEWEST)
         if self.settings.drive and self.settings.source_kind != "file":
             self._cmd_vel = self.create_publisher(Twist, self.settings.cmd_vel_topic, 10)
-            self.create_timer(GATE_TICK_S, self._watch)
+        self.create_timer(GATE_TICK_S, self.watch)
 
     def wait_for_everyone(self) -> None:
         while not self.everyone_ready.wait(0.05) and not stopping.is_set():
@@ -108,7 +108,7 @@ class SourceNode(StageNode):
         if command and self._cmd_vel and not self.over:
             self._cmd_vel.publish(convert.twist(command))
 
-    def _watch(self) -> None:
+    def watch(self) -> None:
         now_s = time.monotonic()
         if self._gate.timed_out(now_s) and now_s - self._stopped_s >= STOP_REPEAT_S:
             self._stopped_s = now_s

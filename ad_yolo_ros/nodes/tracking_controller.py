@@ -21,8 +21,8 @@ class TrackingController(StageNode):
         self._controller = Controller(self.settings)
         self._camera: Intrinsics | None = None
         self._requests = self.create_publisher(TwistStamped, topics.CMD_REQUEST, NEWEST)
-        self.create_subscription(CameraInfo, topics.CAMERA_INFO, self._on_info, NEWEST)
-        self.create_subscription(String, topics.DETECTIONS_JSON, self._on_detections, NEWEST)
+        self.subscribe(CameraInfo, topics.CAMERA_INFO, self._on_info, NEWEST)
+        self.subscribe(String, topics.DETECTIONS_JSON, self._on_detections, NEWEST)
         self.say_ready({})
 
     def _on_info(self, message: CameraInfo) -> None:

@@ -47,7 +47,9 @@ def still(image: Image, detections: Iterable[Detection], row: Row, label: str) -
     """A small frame with the target in green if found and red if missed, and a line of status underneath."""
     gain = STILL_WIDTH / max(image.shape[:2])
     size = max(1, round(image.shape[1] * gain)), max(1, round(image.shape[0] * gain))
-    drawn = np.asarray(cv2.resize(image, size, interpolation=cv2.INTER_AREA), np.uint8)
+    drawn = np.asarray(
+        cv2.resize(image, size, interpolation=cv2.INTER_AREA if gain < 0.5 else cv2.INTER_LINEAR), np.uint8
+    )
 
     def scaled(*edges: float | None) -> Box:
         return Box(*((edge or 0) * gain for edge in edges))

@@ -5,6 +5,7 @@ from __future__ import annotations
 import base64
 import io
 import itertools
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -57,18 +58,23 @@ def _stills(animation: bytes) -> list[bytes]:
     return stills
 
 
-def write_run_report(folder: Path) -> None:
-    run, animation = read_summary(folder), _animation(folder)
+def write_run_report(folder: Path, wait_for_animation: Callable[[], None]) -> None:
+    run = read_summary(folder)
     rows = _plotted_rows(folder, run["frames"])
+    charts = {
+        "timeline": rows and plots.timeline(rows, run["settings"]["distance_m"], run["settings"]["threshold"]),
+        "path": plots.path_from_above(rows),
+        "latency": rows and plots.latency(rows),
+    }
+    wait_for_animation()
+    animation = _animation(folder)
     _write(
         folder,
         "run.html",
         run=run,
         animation=animation,
         stills=_stills(animation) if animation else [],
-        timeline=rows and plots.timeline(rows, run["settings"]["distance_m"], run["settings"]["threshold"]),
-        path=plots.path_from_above(rows),
-        latency=rows and plots.latency(rows),
+        **charts,
     )
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
@@ -73,8 +74,9 @@ class RunLog:
         summary |= {"verdict": verdict.headline(summary), "cautions": verdict.cautions(summary)}
         write_summary(self._folder, summary)
         if self._film:
-            from ad_yolo_ros.score.report import write_run_report  # Matplotlib is slow to import
+            with ThreadPoolExecutor(1) as aside:
+                animation = aside.submit(self._film.save, self._folder)
+                from ad_yolo_ros.score.report import write_run_report  # Matplotlib is slow to import
 
-            self._film.save(self._folder)
-            write_run_report(self._folder)
+                write_run_report(self._folder, animation.result)
         return summary

@@ -39,7 +39,7 @@ class Multirotor:
     def step(self, dt_s: float) -> None:
         velocity, yaw_rate = self.goal(self.pose) if self.goal else (np.zeros(3), 0.0)
         wanted = (velocity - self.velocity) / self.RESPONSE_S
-        wanted *= min(1.0, self.MAX_ACCEL_MPS2 / (float(np.linalg.norm(wanted)) + 1e-9))
+        wanted *= min(1.0, self.MAX_ACCEL_MPS2 / (math.hypot(*wanted.tolist()) + 1e-9))
         self._accel += (wanted - self._accel) * min(1.0, dt_s / 0.08)  # it must tilt before it can accelerate
         self.velocity = self.velocity + self._accel * dt_s
         self.yaw_rate += (yaw_rate - self.yaw_rate) * dt_s / self.YAW_RESPONSE_S
@@ -48,7 +48,8 @@ class Multirotor:
             x, y, z = self.pose.x, self.pose.y, 0.0
             self.velocity = np.array([0, 0, min(self.velocity[2], 0.0)])
         yaw = self.pose.yaw + self.yaw_rate * dt_s
-        ahead, right, _ = Pose(yaw=yaw).rotation.T @ (self._accel + 0.12 * self.velocity)
+        north, east, _ = (self._accel + 0.12 * self.velocity).tolist()
+        ahead, right = north * math.cos(yaw) + east * math.sin(yaw), east * math.cos(yaw) - north * math.sin(yaw)
         self.pose = Pose(x, y, z, yaw, -math.atan(ahead / GRAVITY_MPS2), math.atan(right / GRAVITY_MPS2))
 
 

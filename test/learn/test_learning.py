@@ -13,10 +13,11 @@ from ad_yolo_ros.data.labelled import LabelledSet
 from ad_yolo_ros.detect.detector import Detector
 from ad_yolo_ros.detect.letterbox import Letterbox
 from ad_yolo_ros.detect.model_file import read_model
-from ad_yolo_ros.learn import augment, resume
+from ad_yolo_ros.learn import augment, optimise, resume, victim
 from ad_yolo_ros.learn.network import read_network, with_classes
 from ad_yolo_ros.learn.optimise import PatchRecipe, non_printability, optimise_patch, total_variation
 from ad_yolo_ros.learn.overlay import letterboxed, overlay
+from ad_yolo_ros.learn.scenes import Scenes
 from ad_yolo_ros.learn.train import Recipe, train
 from support.tools import ROOT, ad_yolo, summary
 
@@ -147,3 +148,14 @@ def test_a_patch_from_an_unlabelled_video_blinds_a_stock_onnx_model_where_square
     assert result["attack_success_rate"] >= 0.5 + max(
         control["attack_success_rate"] for control in result["controls"].values()
     )
+
+
+def test_a_patch_step_stays_on_the_victims_device(monkeypatch, small_set):
+    """torch's meta device stands in for a GPU: it too refuses to be mixed with tensors on the CPU."""
+    monkeypatch.setattr(victim, "best_device", lambda: torch.device("meta"))
+    model, scenes = victim.Victim("baseline", "car"), Scenes(parse({"source": str(small_set)}), None)
+    patch, rng = torch.rand(3, 16, 16, device="meta", requires_grad=True), np.random.default_rng(0)
+    images = [optimise._view(rng, scenes, patch, model, 0.3)[0] for _ in range(12)]
+    total = sum(scores.sum() for _, scores in model.candidates(images))
+    (total + optimise.total_variation(patch) + optimise.non_printability(patch)).backward()
+    assert patch.grad.device.type == "meta"

@@ -1,10 +1,12 @@
 """No work twice, no copy of a frame, and threads and transport as the user would want them."""
 
+import shutil
 import time
 
 import numpy as np
 import pytest
 
+from ad_yolo_ros.core.errors import UserError
 from ad_yolo_ros.core.frames import Frame
 from ad_yolo_ros.core.settings import parse
 from ad_yolo_ros.detect.finder import Finder
@@ -34,6 +36,14 @@ def test_replay_runs_each_model_once_on_each_picture_and_charges_every_stage_for
     for folder in (tmp_path, *tmp_path.glob("controls/*")):
         (row,) = rows(folder)
         assert min(float(row["attacker_ms"]), float(row["detector_ms"]), float(row["latency_ms"]) / 2) >= 50
+
+
+def test_frames_before_a_broken_one_are_scored_in_order(tmp_path):
+    frames = shutil.copytree(BUILTIN_FRAMES, tmp_path / "frames")
+    (frames / "7.jpg").write_text("broken")
+    with pytest.raises(UserError, match=r"7\.jpg"):
+        replay(parse({"source": str(frames), "out": str(tmp_path / "run")}))
+    assert [row["frame"] for row in rows(tmp_path / "run")] == list("123456")
 
 
 def test_a_received_frame_is_the_messages_own_memory(ros):
