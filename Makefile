@@ -8,8 +8,14 @@ PEER_PIP := .venv-peers/bin/python -m pip install --quiet --disable-pip-version-
 demo: .venv/has-loop
 	$(BIN)/ad-yolo demo $(ARGS)
 
+# Tests of live nodes need the cores to themselves.
 test: .venv/has-tests .venv-peers/has-peers
+ifdef ARGS
 	$(BIN)/python -m pytest $(ARGS)
+else
+	OMP_NUM_THREADS=1 $(BIN)/python -m pytest -m 'not live' --numprocesses auto --maxprocesses 4 --dist loadfile
+	$(BIN)/python -m pytest -m live
+endif
 
 lint: .venv/has-tests
 	$(BIN)/ruff check .

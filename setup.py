@@ -73,6 +73,7 @@ setup(
             "mypy",
             "onnxslim",
             "pytest",
+            "pytest-xdist",
             "ruff",
             "types-PyYAML",
             "uv",

@@ -7,5 +7,6 @@ start_pose: [0, 0, 0]
 route: [[16, 0], [115, 0]]
 # AirSim's camera tilts with the multirotor, so the lens is wide and range leans on the target's size.
 fov_deg: 75
+distance_m: 8
 camera_sway_deg: 6
 max_accel_mps2: 2

@@ -23,6 +23,13 @@ hypothesis_settings.register_profile("seeded", derandomize=True, deadline=None, 
 hypothesis_settings.load_profile("seeded")
 
 
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if "ros" in item.fixturenames:
+            item.add_marker("live")
+
+
 @pytest.fixture(scope="session")
 def data():
     folder = Path(os.environ.get("AD_YOLO_TEST_DATA", ROOT.parent / "shared/data"))

@@ -10,7 +10,7 @@ from typing import Any
 
 import onnx
 
-from ad_yolo_ros.core.errors import UserError
+from ad_yolo_ros.core.errors import UserError, one_line
 from ad_yolo_ros.core.folders import atomically
 from ad_yolo_ros.core.machine import cores
 from ad_yolo_ros.core.progress import progress
@@ -44,6 +44,8 @@ def export(settings: Settings, data: Path | None, int8: bool, size: tuple[int, i
     if only_an_engine and settings.runtime not in ("auto", "tensorrt"):
         raise UserError(f"runtime '{settings.runtime}' needs nothing built ahead; add --int8, or --out NAME.onnx")
     runtime = choose_runtime("tensorrt" if only_an_engine else settings.runtime)
+    if settings.precision == "fp16" and runtime != "tensorrt":
+        raise UserError(f"fp16 is a precision of TensorRT engines, and the runtime here is {runtime}")
 
     if onnx_path:
         yield from _write_onnx(replace(model, size=size or model.size), onnx_path, data if int8 else None, bool(size))
@@ -55,6 +57,7 @@ def export(settings: Settings, data: Path | None, int8: bool, size: tuple[int, i
         header, _ = split_engine(plan.model.path.read_bytes())
         yield f"Engine for {model.weights} ({plan.precision}): {header['check']}."
         if engine_path:
+            engine_path.parent.mkdir(parents=True, exist_ok=True)
             with atomically(engine_path) as partial:
                 shutil.copyfile(plan.model.path, partial)
         yield f"Engine: {engine_path or plan.model.path}"
@@ -100,7 +103,10 @@ def _write_onnx(model: ModelFile, path: Path, int8_data: Path | None, fixed: boo
 def _as_int8(graph: Any, model: ModelFile, data: Path) -> tuple[Any, dict[str, float] | None]:
     held_out = _held_out(data, model)
     images = sample_images(data, CALIBRATION_IMAGES, max(model.size))
-    made = quantised(graph, images, model.size)
+    try:
+        made = quantised(graph, images, model.size)
+    except Exception as error:  # the errors of ONNX and ONNX Runtime share no base class
+        raise UserError(f"weights '{model.weights}' cannot be quantised: {one_line(error, 200)}") from None
     if not held_out:
         return made, None
     before = _map50(model, held_out)

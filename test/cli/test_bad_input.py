@@ -30,6 +30,7 @@ PICTURE = str(ROOT / "models/baseline/patch.png")
         ("export --out junk.onnx", "'junk.onnx' exists"),
         ("export --input-size 640x480", "fixed input size"),
         ("export --runtime onnxruntime", "needs nothing built ahead"),
+        ("export --runtime onnxruntime --precision fp16 --out new.onnx", "fp16 is a precision of TensorRT"),
         ("bench --only replay --frames 5", "from 10 to"),
         ("bench --only replay --out earlier", "not an empty folder"),
         ("bench --only replay --weights junk.onnx", "not a valid ONNX model"),

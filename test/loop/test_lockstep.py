@@ -6,7 +6,7 @@ import pytest
 from mcap.reader import make_reader
 
 from ad_yolo_ros.core.settings import SCENARIOS, parse
-from ad_yolo_ros.detect.detector import Detector
+from ad_yolo_ros.detect.shared import SharedDetector
 from ad_yolo_ros.loop.lockstep import run_round
 from support.dialects import Dialect
 from support.tools import Command, ad_yolo, alive, rows, summary, wait_for
@@ -34,9 +34,9 @@ def test_the_defence_follows_under_the_baselines_patch_in_every_scenario(tmp_pat
 
 @pytest.mark.parametrize("scenario", SCENARIOS)
 def test_a_run_whose_detections_are_cut_does_not_score_as_kept(tmp_path, monkeypatch, scenario):
-    detect, calls = Detector.detect, []
+    detect, calls = SharedDetector.detect, []
     monkeypatch.setattr(
-        Detector, "detect", lambda *arguments: calls.append(1) or (detect(*arguments) if len(calls) <= 5 else ())
+        SharedDetector, "detect", lambda *arguments: calls.append(1) or (detect(*arguments) if len(calls) <= 5 else ())
     )
     assert (
         run_round(parse({"scenario": scenario, "patch": "none", "duration_s": 11}), tmp_path, report=False)[
