@@ -43,17 +43,17 @@ $(WORK)/first/recipe.json: $(WORK)/wide/data.yaml
 $(WORK)/second/recipe.json: $(WORK)/first/recipe.json $(WORK)/both.yaml
 	$(RUN) train --method standard --weights first --data both.yaml --input-size 384x288 --crop 224 --steps 1200 --out second
 $(BASELINE): $(WORK)/second/recipe.json
-	$(RUN) train --method standard --weights second --data both.yaml --steps 1100 --seed 2 --out baseline
+	$(RUN) train --method standard --weights second --data near --steps 600 --seed 2 --out baseline
 
 # Its patches: a general one, then one for the sizes at which each scenario shows the target.
 $(WORK)/general.png: $(BASELINE)
-	$(RUN) patch --weights baseline/model.onnx --data both.yaml --steps 1600 --seed 11 --target-px 45:170 --out general.png
+	$(RUN) patch --weights baseline/model.onnx --data both.yaml --steps 2000 --seed 11 --target-px 50:190 --out general.png
 $(WORK)/moving.png: $(WORK)/general.png $(WORK)/moving.yaml
-	$(RUN) patch --weights baseline/model.onnx --data moving.yaml --start general.png --steps 2400 --seed 12 --target-px 34:115 --out moving.png
+	$(RUN) patch --weights baseline/model.onnx --data moving.yaml --start general.png --steps 2400 --seed 12 --target-px 38:130 --out moving.png
 $(WORK)/static.png: $(WORK)/general.png $(WORK)/static.yaml
-	$(RUN) patch --weights baseline/model.onnx --data static.yaml --start general.png --steps 1600 --seed 13 --target-px 72:200 --out static.png
+	$(RUN) patch --weights baseline/model.onnx --data static.yaml --start general.png --steps 1600 --seed 13 --target-px 90:220 --out static.png
 $(WORK)/car.png: $(WORK)/moving.png $(WORK)/car.yaml
-	$(RUN) patch --weights baseline/model.onnx --data car.yaml --start moving.png --steps 2000 --seed 14 --target-px 28:95 --out car.png
+	$(RUN) patch --weights baseline/model.onnx --data car.yaml --start moving.png --steps 2000 --seed 14 --target-px 34:105 --out car.png
 
 # Ad_YOLO+ trains on two patches of its own, and never on one that it is tested with.
 $(WORK)/training-%.png: $(WORK)/second/recipe.json
@@ -61,6 +61,6 @@ $(WORK)/training-%.png: $(WORK)/second/recipe.json
 $(WORK)/plus/recipe.json: $(BASELINE) $(WORK)/training-1.png $(WORK)/training-2.png
 	$(RUN) train --method ad-yolo-plus --weights baseline/model.pt --data both.yaml --patch training-1.png training-2.png --steps 1300 --out plus
 $(WORK)/plus-start.png: $(WORK)/plus/recipe.json
-	$(RUN) patch --weights plus/model.onnx --data both.yaml --rate 0.05 --steps 1400 --seed 21 --target-px 65:200 --out plus-start.png
+	$(RUN) patch --weights plus/model.onnx --data both.yaml --steps 1400 --seed 21 --target-px 75:220 --out plus-start.png
 $(WORK)/plus.png: $(WORK)/plus-start.png
-	$(RUN) patch --weights plus/model.onnx --data both.yaml --start plus-start.png --rate 0.025 --steps 1500 --seed 22 --target-px 65:200 --out plus.png
+	$(RUN) patch --weights plus/model.onnx --data both.yaml --start plus-start.png --rate 0.025 --steps 1500 --seed 22 --target-px 75:220 --out plus.png

@@ -110,7 +110,7 @@ def _as_int8(graph: Any, model: ModelFile, data: Path) -> tuple[Any, dict[str, f
     if not held_out:
         return made, None
     before = _map50(model, held_out)
-    after = _map50(replace(model, content=made.SerializeToString()), held_out)
+    after = _map50(replace(model, content=made.SerializeToString(), precision="int8"), held_out)
     if before <= MAX_MAP_LOSS:
         raise UserError(
             f"weights '{model.weights}' have an mAP50 of {before:.3f} on '{data}', too low to judge INT8 by"

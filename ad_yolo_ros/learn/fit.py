@@ -14,7 +14,6 @@ from ultralytics.utils.torch_utils import ModelEMA
 
 from ad_yolo_ros.core.errors import UserError
 from ad_yolo_ros.core.progress import progress
-from ad_yolo_ros.learn.assign import keep_large_objects_from_fine_grids
 from ad_yolo_ros.learn.augment import Crop
 from ad_yolo_ros.learn.device import best_device
 from ad_yolo_ros.learn.network import Network
@@ -36,7 +35,6 @@ def fit(network: Network, batches: Batches, steps: int, rate: float, seed: int, 
     average = ModelEMA(network, decay=0.995, tau=300)
     network.args = SimpleNamespace(box=7.5, cls=1.0, dfl=1.5, epochs=1)
     criterion = network.init_criterion()
-    keep_large_objects_from_fine_grids(criterion)
     groups = [
         {
             "params": [p for p in network.parameters() if p.requires_grad and (p.ndim > 1) == decays],

@@ -23,10 +23,10 @@ NEW_INPUT = (288, 384)
 
 
 def new_network(names: list[str]) -> Network:
-    """YOLOv8 at three quarters of the n model's width, with a narrower last stage."""
+    """YOLOv8 at three quarters of the n model's width, with a narrower last stage and box head."""
     layout = tasks.yaml_model_load("yolov8n.yaml")
     layout.pop("yaml_file")
-    layout |= {"scales": {"n": [0.33, 0.1875, 512]}, "nc": len(names)}
+    layout |= {"scales": {"n": [0.33, 0.1875, 512]}, "reg_max": 8, "nc": len(names)}
     network = tasks.DetectionModel(layout, verbose=False)
     network.names, network.args = dict(enumerate(names)), {"imgsz": list(NEW_INPUT)}
     return network

@@ -17,7 +17,7 @@ COCO_CLASSES = 80
 def as_yolov8n(narrow: Network) -> Network:
     """Repeats channels, and splits each weight among the repeats of its input (Net2Net, Chen et al., 2016).
 
-    Every weight is dense and in use, so it costs what a stock YOLOv8n costs. The added classes never fire.
+    Every weight is dense and in use, so it costs what a stock YOLOv8n costs. The added classes and bins never fire.
     """
     wide = tasks.DetectionModel("yolov8n.yaml", nc=COCO_CLASSES, verbose=False).eval()
     narrow = narrow.float().eval()
@@ -28,22 +28,25 @@ def as_yolov8n(narrow: Network) -> Network:
     }
     sources = dict(narrow.named_modules())
     scores = {id(branch[-1]) for branch in wide.model[-1].cv3}
+    bins = {id(branch[-1]) for branch in wide.model[-1].cv2}
     for name, layer in wide.named_modules():
         old = sources.get(name)
         if isinstance(layer, torch.nn.BatchNorm2d) and old:
             rows = _repeats([(old.num_features, layer.num_features)])
             for part in ("weight", "bias", "running_mean", "running_var"):
                 getattr(layer, part).copy_(getattr(old, part)[rows])
-        elif isinstance(layer, torch.nn.Conv2d) and old:
+        elif isinstance(layer, torch.nn.Conv2d) and old and ".dfl." not in name:
             rows = _repeats([(old.out_channels, layer.out_channels)])
-            if id(layer) in scores:
-                rows = torch.arange(COCO_CLASSES) % old.out_channels
+            added = torch.zeros(layer.out_channels, dtype=torch.bool)
+            if id(layer) in scores | bins:  # classes, or the bins of each of a box's four sides
+                groups = 4 if id(layer) in bins else 1
+                places, known = torch.arange(layer.out_channels // groups), old.out_channels // groups
+                rows = (torch.arange(groups)[:, None] * known + places % known).flatten()
+                added = (places >= known).repeat(groups)
             columns = _repeats(joined.get(name, [(old.in_channels, layer.in_channels)]))
             layer.weight.copy_(old.weight[rows][:, columns] / columns.bincount()[columns, None, None])
             if layer.bias is not None:
-                layer.bias.copy_(old.bias[rows])
-                if id(layer) in scores:
-                    layer.bias[old.out_channels :] -= 15
+                layer.bias.copy_(old.bias[rows] - 20 * added)
     wide.names = {index: narrow.names.get(index, f"unused-{index}") for index in range(COCO_CLASSES)}
     wide.args = dict(narrow.args)
     return wide

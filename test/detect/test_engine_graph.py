@@ -31,13 +31,13 @@ class GraphSession:
         return self.session.run(None, {INPUT: self.frame})[0]
 
 
-TRAINED = ["classic", "other size", "dynamic", "embedded nms", "fp16"]
-UNTRAINED = ["yolo11", "end to end"]
-"""Random weights magnify any rounding, so these say nothing about FP16."""
+TRAINED = ["classic", "other size", "dynamic", "fp16"]
+FP32_ONLY = ["yolo11", "end to end", "embedded nms"]
+"""Random weights magnify any rounding, and NMS inside a graph hides the runner-up of a tie that rounding breaks."""
 
 
 @pytest.mark.parametrize(
-    ("form", "precision"), [(form, "fp32") for form in TRAINED + UNTRAINED] + [(form, "fp16") for form in TRAINED]
+    ("form", "precision"), [(form, "fp32") for form in TRAINED + FP32_ONLY] + [(form, "fp16") for form in TRAINED]
 )
 def test_from_bytes_to_best_rows_it_gives_the_sources_boxes(monkeypatch, exports, coco_model, photos, form, precision):
     monkeypatch.setattr(parity, "THRESHOLD", 0.1)  # the untrained families score low

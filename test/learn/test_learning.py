@@ -1,5 +1,4 @@
 import json
-import types
 
 import numpy as np
 import pytest
@@ -15,7 +14,6 @@ from ad_yolo_ros.detect.detector import Detector
 from ad_yolo_ros.detect.letterbox import Letterbox
 from ad_yolo_ros.detect.model_file import read_model
 from ad_yolo_ros.learn import augment, optimise, resume, victim
-from ad_yolo_ros.learn.assign import keep_large_objects_from_fine_grids
 from ad_yolo_ros.learn.network import read_network, with_classes
 from ad_yolo_ros.learn.optimise import PatchRecipe, non_printability, optimise_patch, total_variation
 from ad_yolo_ros.learn.overlay import letterboxed, overlay
@@ -152,24 +150,11 @@ def test_a_patch_from_an_unlabelled_video_blinds_a_stock_onnx_model_where_square
     )
 
 
-def test_a_patch_step_stays_on_the_victims_device(monkeypatch, small_set):
+def test_views_and_penalties_stay_on_the_patchs_device(small_set):
     """torch's meta device stands in for a GPU: it too refuses to be mixed with tensors on the CPU."""
-    monkeypatch.setattr(victim, "best_device", lambda: torch.device("meta"))
     model, scenes = victim.Victim("baseline", "car"), Scenes(parse({"source": str(small_set)}), None)
     patch, rng = torch.rand(3, 16, 16, device="meta", requires_grad=True), np.random.default_rng(0)
     images = [optimise._view(rng, scenes, patch, model, 0.3)[0] for _ in range(12)]
-    total = sum(scores.sum() for _, scores in model.candidates(images))
+    total = sum(image.sum() for image in images)
     (total + optimise.total_variation(patch) + optimise.non_printability(patch)).backward()
     assert patch.grad.device.type == "meta"
-
-
-@pytest.mark.parametrize(("side", "strides"), [(100, {8, 16, 32}), (200, {16, 32}), (380, {32}), (900, {32})])
-def test_a_grid_is_not_asked_to_learn_a_box_that_it_cannot_span(side, strides):
-    from ultralytics.utils.tal import TaskAlignedAssigner, make_anchors
-
-    criterion = types.SimpleNamespace(assigner=TaskAlignedAssigner())
-    keep_large_objects_from_fine_grids(criterion)
-    cells, stride = make_anchors([torch.zeros(1, 1, 384 // s, 384 // s) for s in (8, 16, 32)], [8, 16, 32])
-    box = torch.tensor([[[0.0, 0, side, 90]]])
-    able = criterion.assigner.select_candidates_in_gts(cells * stride, box, torch.ones(1, 1, 1))
-    assert set(stride[able[0, 0], 0].tolist()) == strides

@@ -20,7 +20,7 @@ CAR = Detection(TARGET, "car", 0.9)
 MODEL = ModelInfo("mine.onnx", "aa", "openvino", "fp32", ("car", "patch"))
 
 
-def frame(seen=(), clean=(CAR,), patch=None, on=True, truth=True, lock=TARGET, distance_m=8.0, model=MODEL):
+def frame(seen=(), clean=(CAR,), patch=None, on=True, truth=True, lock=TARGET, distance_m=10.0, model=MODEL):
     def build(number):
         stamp = {"stamp_ns": number * 10**8}
         return Facts(
@@ -99,9 +99,9 @@ def test_a_detector_does_not_grade_itself(score):
 def test_track_kept_needs_the_true_target_at_the_set_distance_from_eight_seconds_on(score):
     settled = [
         frame(),
-        frame(distance_m=10.3),
-        frame(distance_m=10.5),
-        frame(distance_m=5.5),
+        frame(distance_m=12.9),
+        frame(distance_m=13.1),
+        frame(distance_m=6.9),
         frame(lock=ELSEWHERE),
         frame(lock=None),
     ]
