@@ -15,7 +15,7 @@ from ad_yolo_ros.core.boxes import PATCH_CLASS, Box, Detection
 from ad_yolo_ros.core.frames import Image
 
 Crop = tuple[Image, list[Detection]]
-ERASE_CHANCE = 0.4
+ERASE_CHANCE = 0.5
 
 
 def crop(rng: Generator, image: Image, objects: list[Detection], scale: float, side: int) -> Crop:
@@ -49,21 +49,32 @@ def crop(rng: Generator, image: Image, objects: list[Detection], scale: float, s
 
 
 def erase(rng: Generator, image: Image, objects: list[Detection]) -> None:
-    """Random erasing (Zhong et al., 2020), in each object and in the image, with their sizes and fills."""
+    """Random erasing (Zhong et al., 2020), in each object and in the image, with their sizes and fills.
+
+    Half of the holes in objects lie near the middle. Those can cut a car in two, and it must still count as one.
+    """
     for box in (*(o.box for o in objects), Box(0, 0, image.shape[1], image.shape[0])):
         whole = box.area == image.shape[0] * image.shape[1]
         if rng.random() < ERASE_CHANCE:
-            area, aspect = box.area * rng.uniform(0.02, 0.1 if whole else 0.4), math.exp(rng.uniform(-1.2, 1.2))
+            area, aspect = box.area * rng.uniform(0.02, 0.1 if whole else 0.45), math.exp(rng.uniform(-1.2, 1.2))
             width, height = (
                 max(1, min(math.sqrt(area * aspect), box.width)),
                 max(1, min(math.sqrt(area / aspect), box.height)),
             )
-            x, y = box.x1 + rng.random() * (box.width - width), box.y1 + rng.random() * (box.height - height)
+            across, down = rng.random(2) if whole or rng.random() < 0.5 else rng.beta(6, 6, 2)
+            x, y = box.x1 + across * (box.width - width), box.y1 + down * (box.height - height)
             hole = Box(int(x), int(y), int(x + width), int(y + height))
             if whole and any(o.box.covered_by(hole) > 0.4 for o in objects):
                 continue
-            cells = (int(height), int(width)) if rng.random() < 0.5 else (1, 1)
-            paste(image, rng.integers(0, 256, (*cells, 3), np.uint8), hole)
+            paste(image, _fill(rng, int(height), int(width)), hole)
+
+
+def _fill(rng: Generator, rows: int, columns: int) -> Image:
+    """Noise, one colour or one grey."""
+    kind = rng.integers(3)
+    if kind == 2:
+        return np.full((1, 1, 3), rng.triangular(0, 114, 255), np.uint8)
+    return rng.integers(0, 256, (rows, columns, 3) if kind else (1, 1, 3), np.uint8)
 
 
 def patched(
