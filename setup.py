@@ -58,6 +58,7 @@ setup(
         ],
         # TensorRT itself comes with JetPack, or from `pip install tensorrt`.
         "tensorrt": ["cuda-python>=12.6.1"],
+        "cluster": ["distributed>=2024.5"],
         # Before torch 2.6, loading a checkpoint can run code.
         "train": [
             "onnx2torch>=1.5.15",
@@ -67,11 +68,13 @@ setup(
         ],
         "test": [
             "build",
+            "distributed",
             "hypothesis",
             "import-linter>=2.18",
             "mcap",
             "mypy",
             "onnxslim",
+            "pypdf",
             "pytest",
             "pytest-xdist",
             "ruff",

@@ -7,6 +7,7 @@ import difflib
 import math
 from dataclasses import replace
 
+import cv2
 import numpy as np
 
 from ad_yolo_ros.airsim import structs
@@ -15,7 +16,7 @@ from ad_yolo_ros.airsim.pilots import CarPilot, MultirotorPilot, Pilot
 from ad_yolo_ros.airsim.rpc import CallRefused, SimulatorLost
 from ad_yolo_ros.airsim.truth import TruthReader
 from ad_yolo_ros.core.errors import UserError
-from ad_yolo_ros.core.frames import STOP, Command, Frame, Intrinsics, Shot, Stamper
+from ad_yolo_ros.core.frames import STOP, Command, Frame, Image, Intrinsics, Shot, Stamper
 from ad_yolo_ros.core.pose import Polyline, Pose
 from ad_yolo_ros.core.settings import Settings, number_rows
 
@@ -24,8 +25,10 @@ CAMERA_AHEAD_M = {"multirotor": 0.4, "car": 2.3}
 
 
 class Bridge:
-    def __init__(self, address: tuple[str, int], settings: Settings) -> None:
-        self._settings = settings
+    """With a `decal`, that picture is on the target from `patch_start_s`, and each shot has a clean twin."""
+
+    def __init__(self, address: tuple[str, int], settings: Settings, decal: Image | None = None) -> None:
+        self._settings, self._decal = settings, decal
         self._truth = TruthReader(settings)
         self._stamper = Stamper(settings.period_ns)
         self._pilot: Pilot | None = None
@@ -49,6 +52,8 @@ class Bridge:
         self.target_pose()
         self._read_route()
         self.airsim.fov_deg()
+        if self._settings.placement == "decal" and not self.airsim.is_builtin:
+            raise UserError("placement 'decal' needs the built-in simulator")
 
     def set_scene(self, settings: Settings) -> None:
         """Resets the simulator for a round, labels its objects and mounts the camera."""
@@ -95,6 +100,7 @@ class Bridge:
         airsim.step(0.1)
         self._rewind()
         self._move_target(0.0)
+        self._put_decal()
         self._pilot = pilot
 
     def reconnect(self) -> None:
@@ -111,10 +117,11 @@ class Bridge:
 
     def capture(self) -> Shot | None:
         """A frame and its truth, or None if the simulator sent an empty image."""
-        pictures = self.airsim.pictures(structs.SCENE, structs.SEGMENTATION)
+        twin = () if self._decal is None else (structs.CLEAN_TWIN,)
+        pictures = self.airsim.pictures(structs.SCENE, structs.SEGMENTATION, *twin)
         if pictures is None:
             return None
-        scene, segmentation = pictures
+        scene, segmentation, *twins = pictures
         height, width = scene.image.shape[:2]
         if segmentation.image.shape != scene.image.shape:
             raise UserError(
@@ -124,11 +131,14 @@ class Bridge:
         truth = self._truth.read(segmentation.image, intrinsics, scene.camera.moved(self._origin), self.target_pose())
         stamp_ns = self._stamper(scene.stamp_ns)
         if self._start_ns is None:
-            self._start_ns = stamp_ns
+            self._start_ns, self._own_start_ns = stamp_ns, scene.stamp_ns
+        truth = replace(truth, collided=self.airsim.collided_since(self._own_start_ns))
         self._move_target((stamp_ns - self._start_ns + self._settings.period_ns) / 1e9)
         if self._pilot:
             self._pilot.sense()
-        return Shot(Frame(stamp_ns, scene.image), intrinsics, truth)
+        clean = twins[0].image if twins else None
+        early = clean is not None and stamp_ns - self._start_ns < round(self._settings.patch_start_s * 1e9)
+        return Shot(Frame(stamp_ns, twins[0].image if early else scene.image), intrinsics, truth, clean)
 
     def capture_paused(self) -> Shot:
         for _ in range(50):
@@ -198,6 +208,18 @@ class Bridge:
             speed_mps = 0 if self._settings.scenario == "drone-static" else self._settings.target_speed_mps
             along_m = speed_mps * (time_s - 2 * (1 - math.exp(-time_s / 2)))  # it pulls away from rest
             self.airsim.place_object(self._settings.target_object, replace(self._route.pose(along_m), z=self._home.z))
+
+    def _put_decal(self) -> None:
+        """So that it looks like the flat patch from where the follower will hold its distance."""
+        if self._decal is not None:
+            self.check()
+            settings, target = self._settings, self.target_pose()
+            eye = Pose(target.x, target.y, self._home.z - settings.camera_height_m, self._start_pose().yaw)
+            self.airsim.rpc.call(
+                "adYoloSetDecal", settings.target_object, cv2.imencode(".png", self._decal)[1].tobytes(),
+                eye.carrying(Pose(-settings.distance_m)).position.tolist(), settings.patch_ratio, settings.offset,
+                settings.patch_angle_deg,
+            )  # fmt: skip
 
     def _rewind(self) -> None:
         if self.airsim.is_builtin:

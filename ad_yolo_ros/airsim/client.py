@@ -126,6 +126,11 @@ class AirSim:
     def place_object(self, name: str, pose: Pose) -> None:
         self.rpc.call("simSetObjectPose", name, self._wire(structs.pose(pose)), True)
 
+    def collided_since(self, stamp_ns: int) -> bool:
+        """Each collision is told once."""
+        last = structs.named(self.rpc.call("simGetCollisionInfo", self.vehicle), structs.COLLISION)
+        return bool(last["has_collided"] and last["time_stamp"] >= stamp_ns)
+
     def objects(self) -> list[str]:
         return list(self.rpc.call("simListSceneObjects", ".*"))
 

@@ -8,6 +8,8 @@ from ad_yolo_ros.core.pose import Pose
 
 Struct = dict[str, Any]
 SCENE, SEGMENTATION = 0, 5
+CLEAN_TWIN = 100
+"""Not in AirSim: the built-in simulator's scene without its decal."""
 BUILTIN_MARK = "AdYoloBuiltin"
 """The key in `getSettingsString` by which the built-in simulator is known."""
 
@@ -17,6 +19,7 @@ _VECTOR: Layout = dict.fromkeys(("x_val", "y_val", "z_val"))
 _QUATERNION: Layout = dict.fromkeys(("w_val", "x_val", "y_val", "z_val"))
 POSE: Layout = {"position": _VECTOR, "orientation": _QUATERNION}
 CAMERA_INFO: Layout = {"pose": POSE, "fov": None}
+COLLISION: Layout = dict.fromkeys(("has_collided", "penetration_depth", "time_stamp"))
 CAR_STATE: Layout = {"speed": None}
 IMAGE_RESPONSE: Layout = {
     "image_data_uint8": None,

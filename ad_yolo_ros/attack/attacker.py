@@ -7,7 +7,7 @@ import time
 
 import numpy as np
 
-from ad_yolo_ros.attack.geometry import paste, patch_box
+from ad_yolo_ros.attack.geometry import footprint, paste, patch_box, place_on
 from ad_yolo_ros.attack.looks import Looks
 from ad_yolo_ros.attack.patches import Patch
 from ad_yolo_ros.core.boxes import PATCH_CLASS, Box, Detection
@@ -21,7 +21,7 @@ HOLD_S = 0.5
 
 
 class Attacker:
-    """Without a locator it passes frames through. `enabled` may be changed at any time."""
+    """Without a locator it passes frames through, as for a decal. `enabled` may be changed at any time."""
 
     def __init__(
         self, settings: Settings, patch: Patch | None, locator: Detector | None, moves_on: bool = False
@@ -38,8 +38,10 @@ class Attacker:
         began_ns = time.monotonic_ns()
         if self._first_ns is None:
             self._first_ns = frame.stamp_ns
+        age_ns = frame.stamp_ns - self._first_ns
+        on = self.enabled and age_ns >= round(self._settings.patch_start_s * 1e9)
         if self._locator is None:
-            return frame, AttackRecord(stamp_ns=frame.stamp_ns)
+            return frame, AttackRecord(stamp_ns=frame.stamp_ns, on=on)
         detections = self._locator.detect(frame.image)
         boxes = [found.box for found in detections if found.is_a(self._settings.target)]
         state, box = self._tracker.update(boxes, frame.size, frame.stamp_ns)
@@ -50,24 +52,23 @@ class Attacker:
             self._tracker.take_up(box)
         if state != "coasting":
             self._held = box
-        on = self.enabled and frame.stamp_ns - self._first_ns >= round(self._settings.patch_start_s * 1e9)
         shown = None
-        if on and self._patch and self._held and (place := self._place(self._held, detections, frame.size)):
+        if on and self._patch and self._held and (place := self._place(self._held, detections, frame.size, age_ns)):
             frame = Frame(frame.stamp_ns, frame.image.copy())
-            shown = paste(frame.image, self._patch.pixels, place)
+            shown = paste(frame.image, self._patch.pixels, place, self._settings.patch_angle_deg)
         return frame, AttackRecord(
             stamp_ns=frame.stamp_ns,
             on=on,
-            patch_box=shown,
+            patch_box=shown if shown and shown.area else None,
             located=box if state == "locked" else None,
             model=self._locator.info,
             detections=detections,
             latency_ms=elapsed_ms(began_ns),
         )
 
-    def _place(self, target: Box, detections: tuple[Detection, ...], size: tuple[int, int]) -> Box | None:
-        place = patch_box(target, self._settings.patch_ratio)
-        if self._settings.placement == "target":
+    def _place(self, target: Box, detections: tuple[Detection, ...], size: tuple[int, int], age_ns: int) -> Box | None:
+        place = place_on(target, self._settings, age_ns / 1e9)
+        if self._settings.placement != "background":
             return place
         # A new spot in each frame, of a size that the target could bear, and mostly below the skyline.
         objects = [target, *(found.box for found in detections if not found.is_a(PATCH_CLASS))]
@@ -76,6 +77,6 @@ class Attacker:
         for _ in range(30):
             x, y = self._rng.random(2) * (size[0] - side, size[1] - top - side) + (side / 2, top + side / 2)
             spot = patch_box(Box.around(x, y, side, side), 1.0)
-            if not any(spot.iou(box) for box in objects):
+            if not any(footprint(spot, self._settings.patch_angle_deg).iou(box) for box in objects):
                 return spot
         return None

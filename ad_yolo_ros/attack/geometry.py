@@ -5,27 +5,67 @@ from __future__ import annotations
 import math
 
 import cv2
+import numpy as np
 
 from ad_yolo_ros.core.boxes import Box
 from ad_yolo_ros.core.frames import Image
+from ad_yolo_ros.core.settings import Settings
+
+SLIDE_FROM_S, SLIDE_WIDTHS_PER_S, SLIDE_WIDTHS = 8.0, 0.15, 1.0
 
 
-def patch_box(target: Box, ratio: float) -> Box:
-    """Equations 3 and 4 of the Ad_YOLO+ paper: a centred square with `ratio` of the box's area, in whole pixels."""
+def patch_box(target: Box, ratio: float, offset: tuple[float, float] = (0, 0)) -> Box:
+    """Equations 3 and 4 of the Ad_YOLO+ paper: a centred square with `ratio` of the box's area, in whole pixels.
+
+    `offset` moves it right and down, in shares of the box's width and height.
+    """
     side = max(1, round(math.sqrt(ratio * target.area)))
-    left, top = (round(middle - side / 2) for middle in target.centre)
+    x, y = target.centre
+    left, top = round(x + offset[0] * target.width - side / 2), round(y + offset[1] * target.height - side / 2)
     return Box(left, top, left + side, top + side)
 
 
-def paste(image: Image, patch: Image, box: Box) -> Box:
-    """Equation 5: draws the patch on the image, in place. Returns the part of the box that is in the frame."""
+def place_on(target: Box, settings: Settings, time_s: float = 0.0) -> Box:
+    """The square, before it is turned, that these settings put on a target this long into a run."""
+    right, down = settings.offset
+    if settings.placement == "sliding":
+        right += min(SLIDE_WIDTHS, max(0.0, time_s - SLIDE_FROM_S) * SLIDE_WIDTHS_PER_S)
+    return patch_box(target, settings.patch_ratio, (right, down))
+
+
+def footprint(box: Box, angle_deg: float) -> Box:
+    """The upright box around a square that is turned about its centre."""
+    angle = math.radians(angle_deg)
+    side = box.width * (abs(math.cos(angle)) + abs(math.sin(angle)))
+    return Box.around(*box.centre, side, side) if angle_deg else box
+
+
+def turning_margin(side: int) -> int:
+    """Room for the corners, at any angle."""
+    return math.ceil(0.21 * side)
+
+
+def scaled(patch: Image, side: int) -> Image:
+    method = cv2.INTER_AREA if side < patch.shape[1] else cv2.INTER_LINEAR
+    return np.asarray(cv2.resize(patch, (side, side), interpolation=method), np.uint8)
+
+
+def paste(image: Image, patch: Image, box: Box, angle_deg: float = 0.0) -> Box:
+    """Equation 5: draws the patch on the image, in place, turned anticlockwise. Returns its box within the frame."""
+    frame = Box(0, 0, image.shape[1], image.shape[0])
     left, top, right, bottom = map(int, box)
-    shown = box.intersection(Box(0, 0, image.shape[1], image.shape[0]))
-    if shown.area:
-        x1, y1, x2, y2 = map(int, shown)
-        shrinks = right - left < patch.shape[1]
-        scaled = cv2.resize(
-            patch, (right - left, bottom - top), interpolation=cv2.INTER_AREA if shrinks else cv2.INTER_LINEAR
-        )
-        image[y1:y2, x1:x2] = scaled[y1 - top : y2 - top, x1 - left : x2 - left]
-    return shown
+    margin = turning_margin(right - left) if angle_deg else 0
+    reach = Box(left - margin, top - margin, right + margin, bottom + margin).intersection(frame)
+    if reach.area:
+        x1, y1, x2, y2 = map(int, reach)
+        method = cv2.INTER_AREA if right - left < patch.shape[1] else cv2.INTER_LINEAR
+        layer = cv2.resize(patch, (right - left, bottom - top), interpolation=method)
+        if angle_deg:
+            matrix = cv2.getRotationMatrix2D(((right - left - 1) / 2, (bottom - top - 1) / 2), angle_deg, 1)
+            matrix[:, 2] += left - x1, top - y1
+            solid = np.dstack([layer, np.ones(layer.shape[:2])]).astype(np.float32)
+            turned = cv2.warpAffine(solid, matrix, (x2 - x1, y2 - y1))
+            image[y1:y2, x1:x2] = (turned[..., :3] + image[y1:y2, x1:x2] * (1 - turned[..., 3:])).round()
+        else:
+            image[y1:y2, x1:x2] = layer[y1 - top : y2 - top, x1 - left : x2 - left]
+    return footprint(box, angle_deg).intersection(frame)

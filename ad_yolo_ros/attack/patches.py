@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 import PIL.Image
 from PIL.PngImagePlugin import PngInfo
+from pydantic import BaseModel
 
 from ad_yolo_ros.core.errors import UserError
 from ad_yolo_ros.core.folders import atomically, sha256, shipped
@@ -31,10 +32,20 @@ class Patch:
     pixels: Image
     sha256: str
     against: tuple[str, ...] = ()
+    defence: str = "none"
+    """The input defence that it was optimised through."""
+    doubts: tuple[str, ...] = ()
+    """Why its optimisation looked too weak to trust."""
+    path: Path | None = None
 
 
 def patch_of(settings: Settings) -> Patch | None:
     return load_patch(settings.patch, settings.seed, settings.scenario)
+
+
+def decal_of(settings: Settings) -> Image | None:
+    patch = patch_of(settings)
+    return patch.pixels if patch and settings.placement == "decal" else None
 
 
 def load_patch(name: str, seed: int = 0, scenario: str = "") -> Patch | None:
@@ -56,7 +67,8 @@ def load_patch(name: str, seed: int = 0, scenario: str = "") -> Patch | None:
     if not path.is_file():
         raise UserError(f"patch '{name}' is not a file, nor one of {', '.join([*sorted(patches), *CONTROLS, 'none'])}")
     data = path.read_bytes()
-    return Patch(name, decode_image(data, path), sha256(data), _against(data))
+    notes = _notes(data)
+    return Patch(name, decode_image(data, path), sha256(data), notes.against, notes.defence, notes.doubts, path)
 
 
 def save_patch(path: Path, pixels: Image, against: list[str], recipe: dict[str, Any]) -> None:
@@ -66,8 +78,14 @@ def save_patch(path: Path, pixels: Image, against: list[str], recipe: dict[str, 
         PIL.Image.fromarray(pixels[..., ::-1]).save(partial, "PNG", pnginfo=note)
 
 
-def _against(data: bytes) -> tuple[str, ...]:
+class _Notes(BaseModel):
+    against: tuple[str, ...] = ()
+    defence: str = "none"
+    doubts: tuple[str, ...] = ()
+
+
+def _notes(data: bytes) -> _Notes:
     try:
-        return tuple(map(str, json.loads(PIL.Image.open(io.BytesIO(data)).info[_NOTE])["against"]))
-    except (OSError, KeyError, TypeError, ValueError):
-        return ()  # a picture from elsewhere
+        return _Notes.model_validate_json(PIL.Image.open(io.BytesIO(data)).info[_NOTE])
+    except (OSError, KeyError, ValueError):
+        return _Notes()  # a picture from elsewhere

@@ -28,3 +28,11 @@ def recorded_attack(located: AttackRecord, clean: Image, shown: Image, truth: Tr
     on_target = change[y1:y2, x1:x2]
     patched = bool(on_target.size and np.mean(on_target > NOISE_LEVELS) >= 0.02)
     return replace(located, on=patched, recorded=patched, differs=True)
+
+
+def decal_attack(passed: AttackRecord, clean: Image | None, shown: Image | None) -> AttackRecord:
+    """The twin differs only where the decal shows. With a picture missing, the frame counts for nothing."""
+    if clean is None or shown is None:
+        return replace(passed, differs=True)
+    x, y, width, height = cv2.boundingRect(cv2.absdiff(clean, shown).max(axis=2))
+    return replace(passed, recorded=True, patch_box=Box(x, y, x + width, y + height)) if width else passed

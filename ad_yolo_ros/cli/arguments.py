@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import argparse
 import itertools
+import math
 from collections.abc import Iterable, Sequence
 from typing import Any, NoReturn
 
@@ -25,6 +26,23 @@ def count(text: str) -> int:
 def span(text: str) -> tuple[int, int]:
     low, _, high = text.partition(":")
     return count(low), count(high)
+
+
+def share(text: str) -> float:
+    if not 0 < float(text) <= 1:
+        raise argparse.ArgumentTypeError(f"'{text}' is not above 0 and at most 1")
+    return float(text)
+
+
+def limit(text: str) -> tuple[str, float]:
+    """`figure=number`, or a number for recall."""
+    from ad_yolo_ros.score.results import FIGURES
+
+    name, _, number = text.replace(":=", "=").rpartition("=")
+    name = name.strip().lower().replace("-", "_") or "recall"
+    if name not in FIGURES or not math.isfinite(float(number)):
+        raise argparse.ArgumentTypeError(f"'{text}' is not FIGURE=NUMBER, with one of {', '.join(FIGURES)}")
+    return name, float(number)
 
 
 def input_size(text: str) -> tuple[int, int]:

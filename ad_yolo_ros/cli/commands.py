@@ -7,7 +7,16 @@ from argparse import Namespace
 from pathlib import Path
 
 from ad_yolo_ros.cli.arguments import combinations, given
-from ad_yolo_ros.cli.printing import print_bench, print_campaign, print_run, print_table
+from ad_yolo_ros.cli.printing import (
+    print_bench,
+    print_campaign,
+    print_certificates,
+    print_evaluation,
+    print_patch,
+    print_run,
+    print_table,
+    print_training,
+)
 from ad_yolo_ros.core.errors import UserError
 from ad_yolo_ros.core.settings import SCENARIOS, parse
 
@@ -44,11 +53,42 @@ def replay(arguments: Namespace) -> None:
 
 
 def campaign(arguments: Namespace) -> None:
-    """Closed-loop rounds in lockstep, for each combination of weights, patch and scenario."""
+    """Closed-loop rounds in lockstep, for each combination of the settings that have several values."""
     from ad_yolo_ros.loop.campaign import campaign
+    from ad_yolo_ros.score.results import breach
+    from ad_yolo_ros.score.summary import read_summary
 
     _all_scenarios_by_default(arguments)
-    print_campaign(campaign(combinations(arguments), arguments.rounds))
+    folder = campaign(combinations(arguments), arguments.rounds, arguments.workers or 0, arguments.scheduler)
+    print_campaign(folder)
+    if fault := breach(read_summary(folder)["results"], dict(arguments.fail_under), dict(arguments.fail_over)):
+        raise UserError(fault)
+
+
+def evaluate(arguments: Namespace) -> None:
+    """Average precision on a labelled set, clean and with a patch on every target."""
+    from ad_yolo_ros.loop.evaluate import evaluate
+    from ad_yolo_ros.loop.pictures import Pictures
+
+    arguments.patch = arguments.patch or "none"
+    settings = combinations(arguments)
+    pictures = Pictures.read(Path(arguments.data).expanduser(), arguments.split, arguments.images)
+    print_evaluation(evaluate(settings, pictures, controls=not arguments.no_controls))
+
+
+def certify(arguments: Namespace) -> None:
+    """ObjectSeeker's certified recall on a labelled set, by patch size and place."""
+    from ad_yolo_ros.loop.certify import certify
+    from ad_yolo_ros.loop.pictures import Pictures
+
+    if arguments.lines > 200:
+        raise UserError("--lines must be at most 200")
+    settings, ratios = (
+        parse(given(arguments) | {"patch": "none"}),
+        sorted(set(arguments.ratios or [0.1, 0.2, 0.3, 0.4, 0.5])),
+    )
+    pictures = Pictures.read(Path(arguments.data).expanduser(), arguments.split, arguments.images)
+    print_certificates(certify(settings, pictures, ratios, arguments.lines, arguments.blanked_threshold))
 
 
 def record(arguments: Namespace) -> None:
@@ -56,35 +96,33 @@ def record(arguments: Namespace) -> None:
     from ad_yolo_ros.loop.record import record
 
     _all_scenarios_by_default(arguments)
-    print(f"Data set: {record(combinations(arguments), arguments.rounds, arguments.views)}")
+    folder = record(combinations(arguments), arguments.rounds, arguments.views, arguments.left_behind)
+    print(f"Data set: {folder}")
 
 
 def patch(arguments: Namespace) -> None:
-    """Optimise a patch that hides the target from a detector."""
-    settings = parse(given(arguments))
+    """Optimise a patch against one detector or several."""
+    from ad_yolo_ros.attack.sheets import PRINT_CM
+
     if arguments.size not in range(2, 1025):
         raise UserError("--size must be from 2 to 1024")
     if not 0 < arguments.rate <= 1:
         raise UserError("--rate must be above 0 and at most 1")
+    if arguments.print_cm is not None and not PRINT_CM[0] <= arguments.print_cm <= PRINT_CM[1]:
+        raise UserError("--print-cm must be from {} to {}".format(*PRINT_CM))
+    weights = tuple(str(Path(each).expanduser()) for each in arguments.weights)
+    settings = parse(given(arguments) | {"weights": weights[0], "source": str(_optional_path(arguments.data))})
+    if settings.placement in ("sliding", "background"):
+        raise UserError(f"a patch is optimised on the target; placement '{settings.placement}' is for testing it")
+    if arguments.digital and (arguments.print_cm or settings.placement == "decal"):
+        raise UserError("--digital is for a patch that is neither printed nor a decal")
     optimise = importlib.import_module("ad_yolo_ros.learn.optimise")
-    shared = settings.model_dump(
-        include={"weights", "target", "target_box", "seed", "patch_ratio", "locator_weights", "frames", "topic"}
-    )
     recipe = optimise.PatchRecipe(
-        data=arguments.data,
-        steps=arguments.steps,
-        batch=arguments.batch,
-        size=arguments.size,
-        start=arguments.start,
-        rate=arguments.rate,
-        target_px=arguments.target_px,
-        **shared,
-    )
-    hidden = optimise.optimise_patch(recipe, Path(settings.out))
-    print(
-        f"Patch: {settings.out}\nIt hid the target in {hidden:.0%} of its last training "
-        "views. Measure it with replay or campaign."
-    )
+        weights, arguments.objective.lower(), arguments.steps, arguments.batch, arguments.rate, arguments.size,
+        tuple(arguments.start or ["noise"]), arguments.restarts or 0, arguments.until_flat, arguments.digital,
+        arguments.target_px,
+    )  # fmt: skip
+    print_patch(optimise.optimise_patch(recipe, settings, Path(settings.out), print_cm=arguments.print_cm or 0))
 
 
 def train(arguments: Namespace) -> None:
@@ -92,10 +130,12 @@ def train(arguments: Namespace) -> None:
     settings = parse({"target": arguments.target, "seed": arguments.seed})
     training = importlib.import_module("ad_yolo_ros.learn.train")
     recipe = training.Recipe(
-        arguments.method.lower(), arguments.data, arguments.weights, tuple(arguments.patch or ()), settings.target,
-        arguments.steps, arguments.batch, settings.seed, arguments.input_size, arguments.crop,
+        arguments.method.lower(), tuple(arguments.data), arguments.weights, tuple(arguments.patch or ()),
+        settings.target, arguments.steps, arguments.batch, settings.seed, arguments.input_size, arguments.crop,
+        arguments.attack_steps, arguments.target_px,
     )  # fmt: skip
-    print(f"Weights: {training.train(recipe, arguments.out) / 'model.onnx'} (to train further: model.pt)")
+    if folder := training.train(recipe, arguments.out):
+        print_training(folder)
 
 
 def export(arguments: Namespace) -> None:

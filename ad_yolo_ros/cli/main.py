@@ -5,14 +5,20 @@ from __future__ import annotations
 import signal
 import sys
 from collections.abc import Sequence
+from typing import Any
 
 from ad_yolo_ros import __version__
 from ad_yolo_ros.cli import commands
-from ad_yolo_ros.cli.arguments import Parser, add_settings, as_flags, count, input_size, span
+from ad_yolo_ros.cli.arguments import Parser, add_settings, as_flags, count, input_size, limit, share, span
 from ad_yolo_ros.core.errors import UserError, reason
 from ad_yolo_ros.core.settings import AIRSIM_PORT, Settings, parse
 
 ALL = list(Settings.model_fields)
+PLACING = ["target", "patch_ratio", "placement", "patch_offset", "patch_angle_deg"]
+DEFENCE = ["defence", "defence_weights", "class_names"]
+RUNNING = ["runtime", "precision", "threshold", "threads", "out"]
+COMPARED = ["weights", "defence", "patch", "placement", "patch_ratio"]
+SEVERAL: dict[str, Any] = {"action": "extend", "nargs": "+"}
 
 
 def build_parser() -> Parser:
@@ -39,37 +45,71 @@ def build_parser() -> Parser:
     replay.add_argument("source", metavar="INPUT", help="A ROS 2 or ROS 1 bag, a video or a folder of images.")
     replay.add_argument("--no-controls", action="store_true", help="Do not also score grey and noise squares.")
 
-    campaign = command("campaign", ALL, several=["weights", "patch", "scenario"])
-    campaign.add_argument("--rounds", type=count, default=5, help="Rounds of each combination. [5]")
+    campaign = command("campaign", ALL, several=[*COMPARED, "latency_s", "patch_cue", "scenario"])
+    campaign.add_argument("--rounds", type=count, default=30, help="Rounds of each combination. [30]")
+    campaign.add_argument("--workers", type=count, help="Rounds at a time on this machine. [one for each core]")
+    campaign.add_argument("--scheduler", default="", help="Run the rounds on this Dask cluster: tcp://HOST:PORT.")
+    for word in ("under", "over"):
+        meaning = f"FIGURE=NUMBER: exit with 1 if any combination's mean is {word} it. A bare number is for recall."
+        campaign.add_argument(f"--fail-{word}", type=limit, default=[], **SEVERAL, help=meaning)
+
+    evaluate = command("evaluate", ["weights", "patch", *PLACING, *DEFENCE, *RUNNING], several=COMPARED)
+    evaluate.add_argument("--no-controls", action="store_true", help="Do not also score grey and noise squares.")
+    certify = command("certify", ["weights", "target", *DEFENCE, *RUNNING])
+    certify.add_argument("--patch-ratio", dest="ratios", type=share, **SEVERAL, help="Patch sizes. [0.1 to 0.5]")
+    certify.add_argument("--lines", type=count, default=30, help="Cuts along each axis; each takes two passes. [30]")
+    certify.add_argument("--blanked-threshold", type=share, default=0.6, help="For boxes in cut pictures. [0.6]")
+    for each in (evaluate, certify):
+        each.add_argument("--data", required=True, help="A labelled set in YOLO, COCO, VOC or VisDrone layout.")
+        each.add_argument("--split", help="train, val or test. [test, else val]")
+        each.add_argument("--images", type=count, help="Use at most this many, evenly spaced. [all]")
 
     record = command("record", ALL, several=["scenario"])
     record.set_defaults(seed="1000")  # clear of the seeds that a campaign tests on
     record.add_argument("--rounds", type=count, default=30, help="Rounds, each with a seed of its own. [30]")
     record.add_argument("--views", type=count, default=16, help="Images from each round. [16]")
+    record.add_argument(
+        "--left-behind", action="store_true", help="The views of a follower that never moves: for making patches."
+    )
 
-    patch = command("patch", ["target", "target_box", "seed", "patch_ratio", "locator_weights", "frames", "topic"])
-    patch.add_argument("--weights", required=True, help="The detector to blind: a shipped model, .pt or .onnx.")
-    patch.add_argument("--data", required=True, help="A labelled set in YOLO layout, or a video, bag or image folder.")
-    patch.add_argument("--out", required=True, help="The PNG file to write.")
-    patch.add_argument("--steps", type=count, default=1000, help="[1000]")
+    patch = command(
+        "patch", [*PLACING, *DEFENCE, "target_box", "seed", "scenario", "locator_weights", "frames", "topic"]
+    )
+    patch.add_argument("--weights", required=True, **SEVERAL, help="The detectors to fool: shipped, .pt or .onnx.")
+    patch.add_argument("--data", required=True, help="A labelled set, or a video, bag or image folder.")
+    patch.add_argument("--out", required=True, help="The PNG file to write. Its loss curve goes beside it.")
+    patch.add_argument(
+        "--objective",
+        default="hide",
+        help="hide, misclassify, shrink, grow, evade (hide, and raise no patch alert) or miss (by any way). [hide]",
+    )
+    patch.add_argument("--steps", type=count, default=1000, help="Of each restart. [1000]")
+    patch.add_argument("--until-flat", action="store_true", help="Go on, up to 4 times as long, while the loss falls.")
+    patch.add_argument("--digital", action="store_true", help="For the overlay alone: stronger, and not to print.")
     patch.add_argument("--batch", type=count, default=8, help="Images in each step. [8]")
     patch.add_argument("--target-px", type=span, help="MIN:MAX, the target sizes to work at, as the root of the area.")
     patch.add_argument("--rate", type=float, default=0.12, help="Adam's first step; try 0.03 if hardened. [0.12]")
-    patch.add_argument("--start", default="", help="A patch to go on from, in place of noise.")
+    patch.add_argument("--start", **SEVERAL, help="What each restart begins as: noise, grey or a patch. [noise]")
+    patch.add_argument("--restarts", type=count, help="The best is kept. [one for each --start]")
     patch.add_argument("--size", type=count, default=64, help="The patch's side in pixels. [64]")
+    patch.add_argument("--print-cm", type=float, help="Also write a PDF in which the patch is this wide.")
 
     train = command("train", ["target", "seed"])
-    train.add_argument("--method", required=True, help="standard or ad-yolo-plus.")
-    train.add_argument("--data", required=True, help="A labelled set in YOLO layout.")
+    train.add_argument(
+        "--method",
+        required=True,
+        help="standard; to harden, patch-pool, or the papers' ad-yolo and ad-yolo-plus; patchzero.",
+    )
+    train.add_argument("--data", required=True, **SEVERAL, help="Labelled sets, or footage for --weights to label.")
     train.add_argument("--out", required=True, help="The folder for model.pt and model.onnx.")
     train.add_argument("--weights", default="", help="Start from this shipped model or .pt file, and not from scratch.")
-    train.add_argument(
-        "--patch", action="extend", nargs="+", help="Patches to train on. Without any, four are optimised."
-    )
+    train.add_argument("--patch", **SEVERAL, help="Patches to train on. Without any, the method optimises its own.")
+    train.add_argument("--attack-steps", type=count, default=100, help="patch-pool: steps of each new patch. [100]")
+    train.add_argument("--target-px", type=span, help="MIN:MAX, the target sizes that its patches are optimised at.")
     train.add_argument("--steps", type=count, default=4000, help="Steps of each stage. [4000]")
     train.add_argument("--input-size", type=input_size, help="WIDTHxHEIGHT. [that of --weights, or 384x288]")
     train.add_argument("--crop", type=count, help="A crop's side. Less is faster, and bad for large objects. [HEIGHT]")
-    train.add_argument("--batch", type=count, default=15, help="Crops in each step. [15]")
+    train.add_argument("--batch", type=count, default=16, help="Crops in each step of each process. [16]")
 
     export = command("export", ["weights", "runtime", "precision", "class_names"])
     export.add_argument("--int8", action="store_true", help="Quantise. Refused if that costs over a point of mAP50.")

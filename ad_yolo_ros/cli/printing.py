@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
+import json
 from pathlib import Path
+from typing import Any
 
-from ad_yolo_ros.score.summary import read_summary
+from ad_yolo_ros.score.results import shown_settings
+from ad_yolo_ros.score.summary import Summary, read_summary
 from ad_yolo_ros.score.verdict import model_lines, percent
 
 COLUMNS = {
@@ -16,6 +19,18 @@ COLUMNS = {
     "false_alert_rate": "false alerts",
     "phantom_rate": "box at decoy",
     "false_positives_per_frame": "FP/frame",
+    "lost_predictions": "lost",
+    "collided": "collided",
+}
+EVALUATION_COLUMNS = {
+    "target_ap50": "target AP50",
+    "patch_ap50": "patch AP50",
+    "map50": "mAP50",
+    "map50_95": "mAP50-95",
+    "recall": "recall",
+    "attack_success_rate": "attack",
+    "lost_predictions": "lost",
+    "false_positives_per_frame": "FP/image",
 }
 
 
@@ -32,17 +47,84 @@ def print_run(folder: Path) -> None:
 
 def print_campaign(folder: Path) -> None:
     summary = read_summary(folder)
-    shown = [name for name in COLUMNS if any(result[name] is not None for result in summary["results"])]
-    table = [["weights", "patch", "scenario", *(COLUMNS[name] for name in shown)]]
-    for result in summary["results"]:
+    results = summary["results"]
+    names, shown = shown_settings(results), _counted(COLUMNS, results)
+    table = [[*names, *shown.values()]]
+    for result in results:
         cells = (_mean_and_spread(result[name], result["std"][name]) for name in shown)
-        table.append([result["weights"], result["patch"], result["scenario"], *cells])
+        table.append([*(str(result[name]) for name in names), *cells])
     print_table(table)
-    for line in dict.fromkeys(
-        "{weights} on {runtime} in {precision} ({device})".format(**r) for r in summary["results"]
-    ):
-        print(f"Detector: {line}.")
+    _print_detectors(results)
+    print(summary["verdict"])
     _print_ending(summary["cautions"], folder)
+
+
+def print_evaluation(folder: Path) -> None:
+    summary = read_summary(folder)
+    results = summary["results"]
+    names = [name for name in ("defence", "placement", "patch_ratio") if len({each[name] for each in results}) > 1]
+    names, shown = ["weights", "patch", *names], _counted(EVALUATION_COLUMNS, results)
+    rows = ([*(str(each[n]) for n in names), *(_mean_and_spread(each[n], None) for n in shown)] for each in results)
+    print(f"{summary['images']} images ({summary['split']}), with {results[0]['targets']} targets:")
+    print_table([[*names, *shown.values()], *rows])
+    _print_detectors(results)
+    _print_ending(summary["cautions"], folder)
+
+
+def print_certificates(folder: Path) -> None:
+    summary = read_summary(folder)
+    rows: dict[tuple[str, str], dict[str, str]] = {}
+    for each in summary["results"]:
+        row = rows.setdefault((percent(each["patch_ratio"]), f"over {percent(each['cover'])}"), {})
+        row[each["place"]] = percent(each["certified_recall"])
+    print(f"Certified recall of {summary['targets']} targets in {summary['images']} images ({summary['split']}):")
+    print_table([["patch", "box covers", *row], *([*key, *cells.values()] for key, cells in sorted(rows.items()))])
+    for name, clean in summary["clean"].items():
+        print(
+            f"With no patch, {'alone' if name == 'plain' else 'in ObjectSeeker'}: recall {percent(clean['recall'])}, "
+            f"and {clean['false_positives_per_frame']:.2f} false positives an image."
+        )
+    print(*model_lines(summary), sep="\n")
+    _print_ending(summary["cautions"], folder)
+
+
+def _counted(columns: dict[str, str], results: list[Summary]) -> dict[str, str]:
+    return {name: heading for name, heading in columns.items() if any(each[name] is not None for each in results)}
+
+
+def _print_detectors(results: list[Summary]) -> None:
+    for line in dict.fromkeys("{weights} on {runtime} in {precision} ({device})".format(**each) for each in results):
+        print(f"Detector: {line}.")
+
+
+def print_patch(outcome: Any) -> None:
+    """Of an `optimise.Outcome`."""
+    table = [["", "steps", "loss", "target missed"]]
+    for run in outcome.runs:
+        kept = " (kept)" if run is outcome.best and len(outcome.runs) > 1 else ""
+        table.append([f"from {run.start}{kept}", str(len(run.losses)), f"{run.loss:.3f}", percent(run.missed)])
+    table += [[f"a {name} square", "", f"{c.loss:.3f}", percent(c.missed)] for name, c in outcome.controls.items()]
+    print_table(table)
+    print("These are views of the training pictures. Measure the patch with evaluate, replay or campaign.")
+    for doubt in outcome.doubts:
+        print(f"Note: this attack may be too weak to trust: {doubt}.")
+    for name, path in zip(("Patch", "Loss curve", "To print"), outcome.files, strict=False):
+        print(f"{name}: {path}")
+
+
+def print_training(folder: Path) -> None:
+    if (folder / "segmenter.onnx").exists():
+        print(f"Segmenter: {folder / 'segmenter.onnx'} (for --defence patchzero --defence-weights)")
+        return
+    if (folder / "accuracy.json").exists():
+        kept = json.loads((folder / "accuracy.json").read_text())
+        rows = {name: row for name, row in kept["ap50"].items() if row}
+        print(f"Clean AP50 on {kept['images']} {'held-out' if kept['held_out'] else 'training'} images:")
+        cells = ([name, f"{row['before']:.3f}", f"{row['after']:.3f}", row["labels"]] for name, row in rows.items())
+        print_table([["class", "before", "after", "labels"], *cells])
+        if unseen := len(kept["ap50"]) - len(rows):
+            print(f"Note: {unseen} of the starting model's classes are in none of them, and are not measured.")
+    print(f"Weights: {folder / 'model.onnx'} (to train further: model.pt)")
 
 
 def print_table(table: list[list[str]]) -> None:

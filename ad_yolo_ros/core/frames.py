@@ -55,6 +55,8 @@ class Truth:
     others: tuple[Detection, ...] = ()
     camera_m: tuple[float, float] | None = None
     target_m: tuple[float, float] | None = None
+    collided: bool = False
+    """The simulator says that the follower has hit something since the last frame."""
 
     @property
     def in_view(self) -> bool:
@@ -68,7 +70,7 @@ class Truth:
 
 @dataclass(frozen=True)
 class Shot:
-    """What a source gives for one frame. `clean` is the twin of a recorded frame that holds a patch."""
+    """What a source gives for one frame. `clean` is the twin of a frame that already shows a patch."""
 
     frame: Frame
     intrinsics: Intrinsics | None = None

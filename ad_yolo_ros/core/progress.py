@@ -9,7 +9,9 @@ from typing import Any
 from tqdm import tqdm
 
 
-def progress(items: Iterable[Any], label: str, total: int | None = None, done: int = 0) -> Any:
+def progress(items: Iterable[Any], label: str, total: int | None = None, done: int = 0, quiet: bool = False) -> Any:
+    if quiet:
+        return tqdm(items, disable=True)
     if sys.stderr.isatty():
         return tqdm(items, label, total, initial=done, dynamic_ncols=True)
     return tqdm(

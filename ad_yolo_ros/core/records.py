@@ -24,14 +24,16 @@ class ModelInfo:
     source_sha256: str = ""
     device: str = "CPU"
     caution: str = ""
+    defence: str = "none"
 
     def __str__(self) -> str:
-        return f"{self.weights} on {self.runtime} in {self.precision} ({self.device})"
+        behind = "" if self.defence == "none" else f", behind {self.defence}"
+        return f"{self.weights} on {self.runtime} in {self.precision} ({self.device}){behind}"
 
     @property
-    def identity(self) -> tuple[str, str, str]:
+    def identity(self) -> tuple[str, str, str, str]:
         """Models that agree in this give the same boxes."""
-        return self.sha256, self.runtime, self.precision
+        return self.sha256, self.runtime, self.precision, self.defence
 
     @property
     def hashes(self) -> set[str]:
@@ -88,7 +90,7 @@ class DetectRecord(_Record):
     detections: tuple[Detection, ...]
 
 
-TrackState = Literal["searching", "locked", "coasting", "lost"]
+TrackState = Literal["searching", "locked", "cued", "coasting", "lost"]
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -43,6 +43,10 @@ class Settings(BaseModel):
     class_names: str = _field("", "car,truck,… in order, for weights that do not name their classes.")
     check_data: str = _field("", "Images, a video or a bag with the model's classes, to check a new engine on.")
     threshold: float = _field(0.25, "The lowest score that counts as a detection.", gt=0, lt=1)
+    defence: Literal["none", "lgs", "jedi", "patchzero"] = _field(
+        "none", "A filter in front of the detector: none, lgs (local gradient smoothing), jedi or patchzero."
+    )
+    defence_weights: str = _field("", "PatchZero's patch segmenter, as ONNX. Empty: the shipped one.")
     threads: int = _field(0, "CPU threads for each model; 0 shares the cores out.", ge=0, le=256)
     target: str = _field("car", "The class to follow.")
     target_box: str = _field("", "x1,y1,x2,y2 of the vehicle to start on. Empty: the one nearest the image centre.")
@@ -54,9 +58,15 @@ class Settings(BaseModel):
     )
     patch_ratio: float = _field(0.30, "The patch's share of the area of the target's box.", gt=0, le=1)
     patch_start_s: float = _field(0.5, "When the patch comes on. 0 for a file.", ge=0)
-    placement: Literal["target", "background"] = _field(
-        "target", "target, or background: on road, walls and clutter, clear of every vehicle."
+    placement: Literal["target", "off-centre", "rotated", "sliding", "decal", "background"] = _field(
+        "target",
+        "target (centred), off-centre, rotated, sliding (off the target, from 8 s), decal (on the vehicle, in the "
+        "built-in simulator) or background (on road, walls and clutter, clear of every vehicle).",
     )
+    patch_offset: str = _field(
+        "0,0", "right,down: the patch's shift, in shares of the box's width and height. 0.2,0.15 if off-centre."
+    )
+    patch_angle_deg: float = _field(0.0, "How far the patch is turned anticlockwise. 20 if rotated.", ge=-360, le=360)
     locator_weights: str = _field("", "The attacker's own detector. Empty: weights, as they were at the start.")
 
     source: str = _field("builtin", "builtin, airsim://host:port, a bag, video or image folder, or an image /topic.")
@@ -78,6 +88,7 @@ class Settings(BaseModel):
     max_speed_mps: float = _field(8.0, "Speed limit. 1 with a topic as source.", gt=0)
     max_accel_mps2: float = _field(4.0, "How fast the requested speed may rise.", gt=0)
     max_yaw_rate_rps: float = _field(1.0, "Turn rate limit, in radians a second.", gt=0)
+    patch_cue: bool = _field(True, "Take a detected patch where the target just was as a sign of the target.")
     coast_s: float = _field(0.7, "How long the controller goes on without a detection before it stops.", ge=0, le=5)
     target_length_m: float = _field(4.4, "The target's length.", gt=0)
     target_width_m: float = _field(1.8, "The target's width.", gt=0)
@@ -112,13 +123,15 @@ class Settings(BaseModel):
     params_file: str = _field("", "A YAML file of these settings. Arguments win over it.")
     namespace: str = _field("ad_yolo", "The ROS namespace; a second run gets ad_yolo_2.", pattern=f"^/?{ROS_NAME}$")
 
-    @field_validator("target_box", "start_pose", "route")
+    @field_validator("target_box", "start_pose", "route", "patch_offset")
     @classmethod
     def _is_numbers(cls, text: str, info: Any) -> str:
-        count = {"target_box": 4, "start_pose": 3, "route": 2}[info.field_name]
+        count = {"target_box": 4, "start_pose": 3, "route": 2, "patch_offset": 2}[info.field_name]
         rows = number_rows(text)
         if any(len(row) != count for row in rows) or (len(rows) > 1 and info.field_name != "route"):
             raise ValueError(f"expected {count} numbers with commas between them")
+        if info.field_name == "patch_offset" and any(abs(share) > 2 for row in rows for share in row):
+            raise ValueError("expected shares from -2 to 2")
         return text
 
     @field_validator("labels")
@@ -149,6 +162,11 @@ class Settings(BaseModel):
     @property
     def named_box(self) -> Box | None:
         return Box(*number_rows(self.target_box)[0]) if self.target_box else None
+
+    @property
+    def offset(self) -> tuple[float, float]:
+        (right, down), *_ = number_rows(self.patch_offset) or [[0.0, 0.0]]
+        return right, down
 
     @property
     def label_patterns(self) -> dict[str, re.Pattern[str]]:
@@ -195,10 +213,10 @@ def parse(given: Mapping[str, Any]) -> Settings:
             f"unknown argument '{name}'; " + (f"did you mean '{near[0]}'?" if near else "see ad-yolo run --help")
         )
     values = {name: value for name, value in values.items() if value is not None}
-    for name in ("scenario", "camera", "placement", "runtime", "precision", "vehicle_kind"):
+    for name in ("scenario", "camera", "placement", "runtime", "precision", "vehicle_kind", "defence"):
         if name in values:
-            values[name] = str(values[name]).strip().lower()
-    for name in ("weights", "locator_weights", "patch", "source", "truth", "check_data", "out"):
+            values[name] = str(values[name]).strip().lower().replace("center", "centre")
+    for name in ("weights", "locator_weights", "defence_weights", "patch", "source", "truth", "check_data", "out"):
         if str(values.get(name)).startswith("~"):  # a shell leaves the tilde in name:=~/path
             values[name] = str(Path(values[name]).expanduser())
     try:
@@ -219,6 +237,10 @@ def _situational_defaults(values: Mapping[str, Any]) -> dict[str, Any]:
     else:
         with contextlib.suppress(KeyError, TypeError, ValueError):  # a wider lens sees the near ground with less tilt
             defaults["camera_pitch_deg"] = 28 - min(120, max(10, float(values["fov_deg"]))) / 5
+    if values.get("placement") == "off-centre":
+        defaults["patch_offset"] = "0.2,0.15"
+    if values.get("placement") == "rotated":
+        defaults["patch_angle_deg"] = 20.0
     weights = values.get("weights", Settings.model_fields["weights"].default)
     if kind == "builtin" and weights in ("baseline", "ad-yolo-plus"):
         defaults["patch"] = weights

@@ -8,10 +8,11 @@ DETECTIONS_JSON = "detections/json"
 PATCH_ALERT = "patch_alert"
 TRACE = "trace"
 TRUTH = "truth"
+CLEAN_TWIN = "truth/image_raw"
 CMD_REQUEST = "cmd_request"
 OVERLAY = "overlay/image_raw"
 READY = "ready"
 FINISHED = "finished"
 
-IMAGES = (CAMERA, ATTACKED, OVERLAY)
+IMAGES = (CAMERA, ATTACKED, OVERLAY, CLEAN_TWIN)
 OPTICAL_FRAME = "camera_optical_frame"

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import io
 import re
 from pathlib import Path
 
@@ -27,9 +28,9 @@ def read_image(path: Path) -> Image:
     return decode_image(path.read_bytes(), path)
 
 
-def image_size(path: Path) -> tuple[int, int]:
+def image_size(file: Path | bytes) -> tuple[int, int]:
     """Width and height as `read_image` gives them, from the header alone."""
-    with PIL.Image.open(path) as image:
+    with PIL.Image.open(io.BytesIO(file) if isinstance(file, bytes) else file) as image:
         on_its_side = image.getexif().get(EXIF_ORIENTATION, 1) > 4
         return (image.height, image.width) if on_its_side else image.size
 

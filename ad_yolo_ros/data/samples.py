@@ -12,7 +12,7 @@ import numpy as np
 from ad_yolo_ros.core.frames import Image
 from ad_yolo_ros.core.settings import parse
 from ad_yolo_ros.data.images import image_files, read_image
-from ad_yolo_ros.data.labelled import LabelledSet, description_file
+from ad_yolo_ros.data.labelled import labelled_set
 from ad_yolo_ros.data.recordings import Recording
 
 MAX_FRAMES_READ = 3000
@@ -30,8 +30,8 @@ def spread(items: list[T], count: int) -> list[T]:
 
 def sample_images(data: Path, count: int, longest_px: int, topic: str = "") -> list[Image]:
     """From a labelled set's train split, a folder, or the first frames of a video or bag."""
-    if description_file(data):
-        files = [example.path for example in LabelledSet(data).split("train")]
+    if labelled := labelled_set(data):
+        files = [example.path for example in labelled.split("train")]
     else:
         files = image_files(data, recursive=True) if data.is_dir() else []
     if files:

@@ -43,6 +43,12 @@ def number_table(path: Path, columns: str) -> Iterator[tuple[int, list[float]]]:
         raise UserError(f"'{path}' has no rows of the numbers {columns}")
 
 
+def lines_of(path: Path) -> list[str]:
+    """Those that are not empty, without the space around them."""
+    lines = path.read_text(encoding="utf-8-sig", errors="surrogateescape").splitlines()
+    return [line.strip() for line in lines if line.strip()]
+
+
 def _cells(line: str) -> list[str]:
     line = re.sub("[\"'\ufeff]", "", line).replace("\u2212", "-").strip()
     if re.search(r"[;|\t]", line):  # where another separator is in use, a comma is a decimal mark

@@ -10,6 +10,7 @@ from ad_yolo_ros.core.frames import Frame, Image
 from ad_yolo_ros.core.machine import cores
 from ad_yolo_ros.core.records import DetectRecord, ModelInfo, elapsed_ms
 from ad_yolo_ros.core.settings import Settings
+from ad_yolo_ros.defend.filters import filter_of
 from ad_yolo_ros.detect.finder import Finder
 from ad_yolo_ros.detect.model_file import ModelFile, read_model
 from ad_yolo_ros.detect.runtimes import prepare
@@ -32,15 +33,16 @@ class Detector:
 
     def __init__(self, weights: str, settings: Settings, shape: tuple[int, ...] | None = None) -> None:
         self.plan = plan = prepare(checked_model(weights, settings), settings)
+        defence = filter_of(settings)
         try:
-            self.finder = Finder(plan.open(settings.threads or cores()), shape)
+            self.finder = Finder(plan.open(settings.threads or cores()), shape, defence)
         except Exception as error:  # the runtimes' errors share no base class
             raise UserError(f"weights '{weights}' do not run on {plan.runtime}: {one_line(error, 500)}") from None
         self.model = model = self.finder.model
         self._threshold = settings.threshold
         self.info = ModelInfo(
             weights, model.sha256, plan.runtime, plan.precision, model.names, model.source_sha256,
-            self.finder.session.device, plan.caution,
+            self.finder.session.device, plan.caution, settings.defence,
         )  # fmt: skip
 
     def detect(self, image: Image) -> tuple[Detection, ...]:

@@ -15,10 +15,11 @@ from ad_yolo_ros.core.folders import atomically
 from ad_yolo_ros.core.machine import cores
 from ad_yolo_ros.core.progress import progress
 from ad_yolo_ros.core.settings import Settings
-from ad_yolo_ros.data.labelled import Example, LabelledSet, description_file
+from ad_yolo_ros.data.example import Example
+from ad_yolo_ros.data.labelled import labelled_set
 from ad_yolo_ros.data.samples import sample_images, spread
 from ad_yolo_ros.detect import graph as edit
-from ad_yolo_ros.detect.accuracy import map50
+from ad_yolo_ros.detect.accuracy import LOWEST_SCORE, map50
 from ad_yolo_ros.detect.engine_file import split_engine
 from ad_yolo_ros.detect.finder import Finder
 from ad_yolo_ros.detect.model_file import UNMEASURED_INT8, ModelFile, read_model
@@ -27,7 +28,6 @@ from ad_yolo_ros.detect.quantise import quantised
 from ad_yolo_ros.detect.runtimes import Plan, best_on_cpu, choose_runtime, prepare
 
 CALIBRATION_IMAGES, MAX_JUDGED_IMAGES = 200, 2000
-LOWEST_SCORE = 0.001
 
 
 def export(settings: Settings, data: Path | None, int8: bool, size: tuple[int, int] | None) -> Iterator[str]:
@@ -92,7 +92,7 @@ def _write_onnx(model: ModelFile, path: Path, int8_data: Path | None, fixed: boo
             notes["map50"] = str(accuracy)
             yield "mAP50 on {images} held-out images: {fp32:.3f} in FP32, {int8:.3f} in INT8.".format(**accuracy)
         else:
-            yield f"{UNMEASURED_INT8} For that, --data needs a data.yaml with a val or test split."
+            yield f"{UNMEASURED_INT8} For that, --data needs a labelled set with a val or test split."
     onnx.helper.set_model_props(made, notes)
     path.parent.mkdir(parents=True, exist_ok=True)
     with atomically(path) as partial:
@@ -125,9 +125,8 @@ def _as_int8(graph: Any, model: ModelFile, data: Path) -> tuple[Any, dict[str, f
 
 def _held_out(data: Path, model: ModelFile) -> list[Example]:
     """Images that calibration does not see, with the labels of the classes that the model has."""
-    if not description_file(data):
+    if not (labelled := labelled_set(data)):
         return []
-    labelled = LabelledSet(data)
     seen = {example.path for example in labelled.split("train")}
     others = labelled.split("val", required=False) or labelled.split("test", required=False)
     examples = [

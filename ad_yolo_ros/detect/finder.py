@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from ad_yolo_ros.core.boxes import Box, Detection
 from ad_yolo_ros.core.errors import UserError
 from ad_yolo_ros.core.frames import Image
+from ad_yolo_ros.defend.filters import Filter
 from ad_yolo_ros.detect.decode import NMS_IOU, candidates, layout_of, survivors
 from ad_yolo_ros.detect.letterbox import PAD_GREY, Letterbox
 from ad_yolo_ros.detect.model_file import ModelFile
@@ -32,8 +33,8 @@ class Session(Protocol):
 class Finder:
     """Warm once it is built. One thread at a time may use it."""
 
-    def __init__(self, session: Session, shape: tuple[int, ...] | None = None) -> None:
-        self.session, self.model = session, session.model
+    def __init__(self, session: Session, shape: tuple[int, ...] | None = None, defence: Filter | None = None) -> None:
+        self.session, self.model, self.defence = session, session.model, defence
         self._letterbox: Letterbox | None = None
         self._draw(np.zeros(shape or (*self.model.size, 3), np.uint8))
         output = session()
@@ -64,5 +65,7 @@ class Finder:
             self._letterbox = self.model.letterbox(image.shape)
             self._canvas = self.session.canvas(self._letterbox.padded)
             self._canvas.fill(PAD_GREY)
-        self._letterbox.draw(image, self._canvas)
+        picture = self._letterbox.draw(image, self._canvas)
+        if self.defence:
+            picture[:] = self.defence(picture)
         return self._letterbox

@@ -35,10 +35,12 @@ class Letterbox:
         rows, columns = self.padded[0] - self.scaled[0], self.padded[1] - self.scaled[1]
         return rows // 2, rows - rows // 2, columns // 2, columns - columns // 2
 
-    def draw(self, image: Image, canvas: Image) -> None:
-        """Into the middle of a canvas of the padded shape. The border is left as it is."""
+    def draw(self, image: Image, canvas: Image) -> Image:
+        """Into the middle of a canvas of the padded shape, which it returns. The border is left as it is."""
         (top, _, left, _), (rows, columns) = self.borders, self.scaled
-        cv2.resize(image, (columns, rows), canvas[top : top + rows, left : left + columns])
+        middle = canvas[top : top + rows, left : left + columns]
+        cv2.resize(image, (columns, rows), middle)
+        return middle
 
     def apply(self, image: Image) -> Image:
         canvas = np.full((*self.padded, 3), PAD_GREY, np.uint8)

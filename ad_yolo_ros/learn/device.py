@@ -4,5 +4,5 @@ import torch
 
 
 def best_device() -> torch.device:
-    """The first GPU, if there is one. An empty CUDA_VISIBLE_DEVICES hides them all."""
+    """This process's GPU, if there is one. An empty CUDA_VISIBLE_DEVICES hides them all."""
     return torch.device("cuda" if torch.cuda.is_available() else "cpu")

@@ -1,159 +1,213 @@
-"""Optimises a patch that hides the target, with the loss of the Ad_YOLO+ paper's Equation 1."""
+"""`ad-yolo patch`: runs an attack from each start, keeps the best patch, and says when it looks too weak to trust."""
 
 from __future__ import annotations
 
 import itertools
 import json
-import math
-from dataclasses import asdict, dataclass
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
+from typing import Any
 
-import cv2
 import numpy as np
 import torch
-from numpy.random import Generator
-from torch import Tensor
-from torchvision.ops import box_iou
 
-from ad_yolo_ros.attack.geometry import patch_box
-from ad_yolo_ros.attack.patches import load_patch, save_patch
-from ad_yolo_ros.core.boxes import Box
+from ad_yolo_ros.attack.patches import CONTROLS, load_patch, save_patch
+from ad_yolo_ros.attack.sheets import write_loss_curve, write_printable
 from ad_yolo_ros.core.errors import UserError
 from ad_yolo_ros.core.frames import Image
 from ad_yolo_ros.core.progress import progress
-from ad_yolo_ros.core.settings import Settings, parse
-from ad_yolo_ros.detect.letterbox import Letterbox
-from ad_yolo_ros.learn.overlay import letterboxed, overlay
+from ad_yolo_ros.core.settings import Settings
+from ad_yolo_ros.detect.model_file import read_model
+from ad_yolo_ros.learn.ascent import Attack, Trial, as_pixels, as_tensor, cosine_rate
+from ad_yolo_ros.learn.objectives import OBJECTIVES
 from ad_yolo_ros.learn.resume import Savepoint
 from ad_yolo_ros.learn.scenes import Scenes
+from ad_yolo_ros.learn.shields import shield_of
 from ad_yolo_ros.learn.victim import Victim
+from ad_yolo_ros.learn.views import WHOLE, WIDE, Placing
 
-SCORE_WEIGHT, VARIATION_WEIGHT, PRINTABILITY_WEIGHT = 1.0, 0.2, 0.1
-"""α, β and γ. The paper gives no values; these leave the score in charge."""
-WINDOWS_PX = (128, 192, 256)
-PRINTABLE = torch.tensor(list(itertools.product((0.08, 0.36, 0.64, 0.92), repeat=3)))
-"""A stand-in for a printer's gamut: no pure black, white or primary."""
+TRIAL_BATCHES = 24
+WIDE_FROM = 0.55
+"""The share of the steps after which views show more of the picture."""
+LONGEST = 4
+"""With `until_flat`, the most that a run may take, in multiples of its steps."""
+STEALTH = (1.0, 0.0, 4.0)
+"""Against an input defence, restarts differ in how hard they try to pass unnoticed."""
 
 
 @dataclass(frozen=True)
 class PatchRecipe:
-    weights: str
-    data: str
-    target: str = "car"
+    weights: tuple[str, ...]
+    objective: str = "hide"
     steps: int = 1000
     batch: int = 8
-    seed: int = 0
     rate: float = 0.12
     size: int = 64
-    patch_ratio: float = 0.30
-    locator_weights: str = ""
-    frames: str = ""
-    topic: str = ""
-    target_box: str = ""
-    start: str = ""
+    starts: tuple[str, ...] = ("noise",)
+    restarts: int = 0
+    """0 is one for each start."""
+    until_flat: bool = False
+    digital: bool = False
     target_px: tuple[int, int] | None = None
 
 
-def total_variation(patch: Tensor) -> Tensor:
-    """L_tv: the mean step between neighbouring pixels."""
-    return patch.diff(dim=1).abs().mean() + patch.diff(dim=2).abs().mean()
+@dataclass
+class Run:
+    """One restart."""
+
+    start: str
+    losses: list[float] = field(default_factory=list)
+    dead_steps: int = 0
+    loss: float = 0.0
+    missed: float = 0.0
+    """Both on the trial's views, once the run is over."""
 
 
-def non_printability(patch: Tensor) -> Tensor:
-    """L_nps: the mean distance from a pixel to the nearest printable colour."""
-    gaps = patch.flatten(1).T[:, None] - PRINTABLE.to(patch.device)
-    return (gaps.square().sum(dim=2) + 1e-8).sqrt().amin(dim=1).mean()
+@dataclass(frozen=True)
+class Outcome:
+    runs: list[Run]
+    best: Run
+    controls: dict[str, Trial]
+    doubts: list[str]
+    files: list[Path]
 
 
-def score_loss(boxes: Tensor, scores: Tensor, target: Box) -> Tensor:
-    """L_obj: a soft maximum over the candidates on the target, in logits, so that a sure detector has a gradient.
+class _Progress:
+    """All that is needed to take up the work again."""
 
-    It levels off once the score is far below any threshold, which leaves the effort to the frames that still resist.
-    """
-    on_target = box_iou(boxes.detach(), boxes.new_tensor([target]))[:, 0] > 0.2
-    logits = torch.logit(scores[on_target], eps=1e-7)
-    return (
-        torch.nn.functional.softplus(torch.logsumexp(3 * logits, dim=0) / 3 + 1.5) if len(logits) else scores.sum() * 0
-    )
+    def __init__(self) -> None:
+        self.runs: list[Run] = []
+        self.results: list[torch.Tensor] = []
+
+    def state_dict(self) -> dict[str, Any]:
+        return {"runs": [asdict(run) for run in self.runs], "results": self.results}
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        self.runs, self.results = [Run(**run) for run in state["runs"]], state["results"]
 
 
-def optimise_patch(recipe: PatchRecipe, out: Path) -> float:
-    """Writes the PNG. Returns the share of recent training views in which the target stayed hidden."""
+def still_falling(losses: Sequence[float]) -> bool:
+    """The last fifth of the steps lies below the fifth before, by over 2% and by more than chance allows."""
+    count = len(losses) // 5
+    if count < 10:
+        return True
+    before, last = np.array(losses[-2 * count : -count]), np.array(losses[-count:])
+    chance = np.sqrt((before.var() + last.var()) / count)
+    return bool(before.mean() - last.mean() > max(2 * chance, 0.02 * before.mean(), 0.005))
+
+
+def doubts_of(run: Run, controls: dict[str, Trial]) -> list[str]:
+    doubts = []
+    if still_falling(run.losses):
+        doubts.append(f"its loss was still falling after {len(run.losses)} steps")
+    if run.dead_steps > len(run.losses) / 2 and run.missed < 0.9:
+        doubts.append(f"the gradient was zero in {run.dead_steps} of its {len(run.losses)} steps")
+    if beaten := [name for name, control in controls.items() if run.missed <= control.missed + 0.02]:
+        doubts.append(f"it did no better than a square of {' or '.join(beaten)}")
+    return doubts
+
+
+def optimise_patch(
+    recipe: PatchRecipe, settings: Settings, out: Path, scenes: Scenes | None = None, print_cm: float = 0.0
+) -> Outcome:
+    """Writes the PNG, its loss curve and, with a size, a PDF. Without `scenes`, they are the settings' `source`."""
+    curve, pdf = out.with_name(f"{out.stem}-loss.svg"), out.with_suffix(".pdf")
+    files = [out, curve, *([pdf] if print_cm else [])]
     if out.suffix.lower() != ".png" or out.exists():
         raise UserError(f"--out '{out}' must be a .png file that does not exist yet")
-    victim = Victim(recipe.weights, recipe.target)
-    shared = {name: value for name, value in asdict(recipe).items() if name in Settings.model_fields}
-    if not Path(recipe.data).exists():
-        raise UserError(f"'{recipe.data}' does not exist")
-    scenes = Scenes(parse(shared | {"source": str(Path(recipe.data).absolute())}), recipe.target_px)
+    for taken in filter(Path.exists, files):
+        raise UserError(f"'{taken}' exists; name another --out")
+    if recipe.objective not in OBJECTIVES:
+        raise UserError(f"unknown objective '{recipe.objective}'; choose {', '.join(OBJECTIVES)}")
+    models = [read_model(weights, settings.class_names) for weights in recipe.weights]
+    for model in models:
+        model.class_index(settings.target)
+    if recipe.objective == "misclassify" and any(len({*map(str.casefold, m.names)} - {"patch"}) < 2 for m in models):
+        raise UserError("objective 'misclassify' needs weights that have a second class")
+    against = {each for model in models for each in (model.sha256, model.source_sha256)} - {""}
+    names = itertools.islice(itertools.cycle(recipe.starts), recipe.restarts or len(recipe.starts))
+    starts = [(name, _start(name, settings, index, recipe.size)) for index, name in enumerate(names)]
+    shield = shield_of(settings)
+    placing = Placing(
+        settings.patch_ratio, settings.offset, settings.patch_angle_deg, recipe.digital, settings.placement == "decal"
+    )
+    victims = [Victim.of_file(model, shield) for model in models]
+    for victim in victims if settings.defence in ("lgs", "jedi") else ():
+        victim.takes_windows = False  # these set their thresholds by the whole picture
+    scenes = scenes or Scenes.of_source(settings, recipe.target_px)
+    attacks = [
+        Attack(victims, scenes, settings.target, OBJECTIVES[recipe.objective], placing, recipe.batch, stealth)
+        for stealth in (STEALTH if shield else (0.0,))
+    ]
     out.parent.mkdir(parents=True, exist_ok=True)
-    start = np.random.default_rng(recipe.seed).uniform(0.2, 0.8, (3, recipe.size, recipe.size))
-    if earlier := load_patch(recipe.start or "none", recipe.seed):
-        start = cv2.resize(earlier.pixels, (recipe.size, recipe.size)).transpose(2, 0, 1)[::-1] / 255
-    holder = torch.nn.ParameterDict({"patch": torch.tensor(start, dtype=torch.float32, device=victim.device)})
+    job = json.dumps([asdict(recipe), settings.model_dump(exclude={"out"}), [model.sha256 for model in models]])
+    done, savepoint = _restarts(attacks, starts, recipe, settings.seed, out.with_suffix(".resume"), job)
+    controls = {
+        name: _trial(attacks[0], settings.seed, as_tensor(_control(name, settings.seed), recipe.size), recipe)
+        for name in CONTROLS
+    }
+    index, best = min(enumerate(done.runs), key=lambda pair: (-round(pair[1].missed, 2), pair[1].loss))
+    doubts, pixels = doubts_of(best, controls), as_pixels(done.results[index])
+    write_loss_curve(curve, {f"{number}: from {run.start}": run.losses for number, run in enumerate(done.runs, 1)})
+    if print_cm:
+        write_printable(pdf, pixels, print_cm)
+    notes = {name: value for name, value in asdict(recipe).items() if name not in ("weights", "starts")}
+    notes |= settings.model_dump(include={"target", "seed", "patch_ratio", "placement", "defence"})
+    notes |= {"steps": len(best.losses), "missed": round(best.missed, 3), "doubts": doubts}
+    save_patch(out, pixels, sorted(against), notes)
+    savepoint.discard()
+    return Outcome(done.runs, best, controls, doubts, files)
+
+
+def _control(name: str, seed: int, scenario: str = "") -> Image:
+    patch = load_patch(name, seed, scenario)
+    if patch is None:
+        raise UserError("a start is noise, grey or a patch, and not 'none'")
+    return patch.pixels
+
+
+def _start(name: str, settings: Settings, index: int, size: int) -> torch.Tensor:
+    if name.lower() == "noise":
+        return as_tensor(
+            np.random.default_rng([settings.seed, index]).integers(51, 205, (size, size, 3), np.uint8), size
+        )
+    return as_tensor(_control(name, settings.seed, settings.scenario), size)
+
+
+def _trial(attack: Attack, seed: int, patch: torch.Tensor, recipe: PatchRecipe) -> Trial:
+    return replace(attack, windows=WHOLE).trial([seed, 1], patch, min(TRIAL_BATCHES, recipe.steps))
+
+
+def _restarts(
+    attacks: list[Attack], starts: list[tuple[str, torch.Tensor]], recipe: PatchRecipe, seed: int, state: Path, job: str
+) -> tuple[_Progress, Savepoint]:
+    """Each step draws from a generator of its own, so a resumed run ends where an unbroken one would."""
+    done, holder = _Progress(), torch.nn.ParameterDict({"patch": starts[0][1].clone()})
     patch = holder["patch"]
     optimiser = torch.optim.Adam([patch], recipe.rate)
-    job = json.dumps([asdict(recipe), victim.model.sha256])
-    savepoint = Savepoint(out.with_suffix(".resume"), job, patch=holder, optimiser=optimiser)
-    hidden: list[bool] = []
-    bar = progress(range(savepoint.step, recipe.steps), "optimising", recipe.steps, savepoint.step)
-    for step in bar:
-        optimiser.param_groups[0]["lr"] = recipe.rate * (0.53 + 0.47 * math.cos(math.pi * step / recipe.steps))
-        rng = np.random.default_rng([recipe.seed, step])
-        images, targets = zip(
-            *(_view(rng, scenes, patch, victim, recipe.patch_ratio) for _ in range(recipe.batch)), strict=True
-        )
-        found = victim.candidates(list(images))
-        score = torch.stack([score_loss(*each, target) for each, target in zip(found, targets, strict=True)]).mean()
-        loss = (
-            SCORE_WEIGHT * score
-            + VARIATION_WEIGHT * total_variation(patch)
-            + PRINTABILITY_WEIGHT * non_printability(patch)
-        )
-        optimiser.zero_grad()
-        loss.backward()
-        optimiser.step()
-        patch.data.clamp_(0, 1)
-        for (boxes, scores), target in zip(found, targets, strict=True):
-            hidden = [
-                *hidden[-399:],
-                not ((box_iou(boxes, boxes.new_tensor([target]))[:, 0] >= 0.5) & (scores >= 0.25)).any(),
-            ]
-        bar.set_postfix(hidden=f"{np.mean(hidden):.2f}", refresh=False)
-        savepoint.reached(step + 1)
-    pixels = (patch.detach().flip(0).permute(1, 2, 0) * 255).round().to(torch.uint8).cpu().numpy()
-    against = sorted({victim.model.sha256, victim.model.source_sha256} - {""})
-    numbers = {name: value for name, value in asdict(recipe).items() if not isinstance(value, str)}
-    save_patch(out, pixels, against, {"target": recipe.target, **numbers})
-    savepoint.discard()
-    return float(np.mean(hidden)) if hidden else math.nan
-
-
-def _view(rng: Generator, scenes: Scenes, patch: Tensor, victim: Victim, ratio: float) -> tuple[Tensor, Box]:
-    """A network input with the patch at a random size, angle, light and noise, and the target's box in it."""
-    image, target = scenes.draw(rng)
-    letterbox = victim.model.letterbox(image.shape)
-    if victim.takes_any_shape:
-        image, target, letterbox = _window(rng, image, target, letterbox)
-    x, y = np.array(target.centre) + rng.normal(0, 0.01, 2) * (target.width, target.height)
-    place = patch_box(Box.around(x, y, target.width, target.height), ratio * rng.uniform(0.92, 1.08))
-    noise = patch.new_tensor(rng.normal(0, 0.02, patch.shape))
-    lit = (patch * rng.uniform(0.95, 1.1) + rng.uniform(-0.04, 0.02) + noise).clamp(0, 1)
-    angle = math.radians(rng.normal(0, 5)) if rng.random() < 0.2 else 0.0
-    rgb = torch.from_numpy(np.ascontiguousarray(image.transpose(2, 0, 1)[::-1])).to(patch.device) / 255
-    (top, _, left, _), gain = letterbox.borders, letterbox.scaled[1] / letterbox.frame[1]
-    scaled = Box(*(np.array(target) * gain + (left, top) * 2).tolist())
-    return letterboxed(overlay(rgb, lit, place, angle), letterbox), scaled
-
-
-def _window(rng: Generator, image: Image, target: Box, whole: Letterbox) -> tuple[Image, Box, Letterbox]:
-    """The target and its surroundings alone, at the scale of the whole input: several times less to compute."""
-    gain = whole.scaled[1] / whole.frame[1]
-    for side in WINDOWS_PX:
-        reach = round(side / gain)
-        if 1.3 * max(target.width, target.height) <= reach <= min(whole.frame):
-            corner = np.array(target.centre) - reach / 2 + rng.uniform(-0.1, 0.1, 2) * reach
-            x, y = np.clip(corner, 0, np.array(whole.frame[::-1]) - reach).astype(int).tolist()
-            moved = Box(target.x1 - x, target.y1 - y, target.x2 - x, target.y2 - y)
-            return image[y : y + reach, x : x + reach], moved, Letterbox.fit((reach, reach), (side, side))
-    return image, target, whole
+    savepoint = Savepoint(state, job, patch=holder, optimiser=optimiser, progress=done)
+    for index in range(len(done.results), len(starts)):
+        attack, (name, start) = attacks[index % len(attacks)], starts[index]
+        if index == len(done.runs):
+            done.runs.append(Run(Path(name).name))
+            patch.data.copy_(start)
+            optimiser.state.clear()
+        run = done.runs[index]
+        label, first = f"optimising {index + 1} of {len(starts)}", len(run.losses)
+        bar = progress(range(first, recipe.steps * (LONGEST if recipe.until_flat else 1)), label, recipe.steps, first)
+        for step in bar:
+            if step >= recipe.steps and step % max(1, recipe.steps // 10) == 0 and not still_falling(run.losses):
+                break
+            rng = np.random.default_rng([seed, 0, index, step])
+            attack = replace(attack, windows=WIDE) if step >= WIDE_FROM * recipe.steps else attack
+            loss, alive = attack.step(rng, patch, optimiser, cosine_rate(recipe.rate, step / recipe.steps))
+            run.losses.append(loss)
+            run.dead_steps += not alive
+            bar.set_postfix(loss=f"{np.mean(run.losses[-50:]):.3f}", refresh=False)
+            savepoint.reached(step + 1)
+        saved = as_tensor(as_pixels(patch), recipe.size)
+        trial = _trial(attack, seed, saved, recipe)
+        run.loss, run.missed = trial.loss, trial.missed
+        done.results.append(saved)
+    return done, savepoint

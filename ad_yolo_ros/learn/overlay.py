@@ -11,7 +11,9 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
+from ad_yolo_ros.attack.geometry import turning_margin
 from ad_yolo_ros.core.boxes import Box
+from ad_yolo_ros.core.pose import Floats
 from ad_yolo_ros.detect.letterbox import PAD_GREY, Letterbox
 
 
@@ -23,20 +25,23 @@ def _resampler(before: int, after: int, device: torch.device) -> Tensor:
     return torch.from_numpy(weights).to(device)
 
 
-def overlay(image: Tensor, patch: Tensor, box: Box, angle: float = 0.0) -> Tensor:
-    """Both are channels × rows × columns. The patch is turned about its centre by `angle`, in radians."""
+def overlay(image: Tensor, patch: Tensor, box: Box, angle_deg: float = 0.0, slant: Floats | None = None) -> Tensor:
+    """Both are channels × rows × columns. `slant` is a 2×2 map of the patch about its centre, before it is turned."""
     left, top, right, bottom = map(int, box)
     side = right - left
     layer = _resampler(patch.shape[1], side, patch.device) @ patch @ _resampler(patch.shape[2], side, patch.device).T
     layer = torch.cat([layer, layer.new_ones(1, side, side)])
-    if angle:
-        margin = math.ceil(0.21 * side)
+    if angle_deg or slant is not None:
+        margin, angle = turning_margin(side), math.radians(angle_deg)
         left, top, right, bottom = left - margin, top - margin, right + margin, bottom + margin
         layer = functional.pad(layer, (margin,) * 4)[None]
-        turn = layer.new_tensor([[[math.cos(angle), -math.sin(angle), 0], [math.sin(angle), math.cos(angle), 0]]])
+        back = np.array([[math.cos(angle), -math.sin(angle), 0], [math.sin(angle), math.cos(angle), 0]])
+        turn = layer.new_tensor(back if slant is None else np.linalg.solve(slant, back))[None]
         grid = functional.affine_grid(turn, list(layer.shape), align_corners=False)
         layer = functional.grid_sample(layer, grid, align_corners=False)[0]
     x1, y1, x2, y2 = map(int, Box(left, top, right, bottom).intersection(Box(0, 0, image.shape[2], image.shape[1])))
+    if x2 <= x1 or y2 <= y1:
+        return image + 0 * layer.sum()
     layer = layer[:, y1 - top : y2 - top, x1 - left : x2 - left]
     result = image.clone()
     result[:, y1:y2, x1:x2] = layer[:3] + image[:, y1:y2, x1:x2] * (1 - layer[3:])

@@ -11,6 +11,7 @@ import torch
 
 from ad_yolo_ros.core.errors import UserError
 from ad_yolo_ros.core.folders import atomically
+from ad_yolo_ros.learn.team import ALONE, Team
 
 EVERY_S = 30.0
 
@@ -18,23 +19,28 @@ EVERY_S = 30.0
 class Savepoint:
     """`parts` have `state_dict` and `load_state_dict`. `step` is the first step still to do."""
 
-    def __init__(self, path: Path, job: str, **parts: Any) -> None:
-        self._path, self._job, self._parts = path, job, parts
+    def __init__(self, path: Path, job: str, team: Team = ALONE, **parts: Any) -> None:
+        self._path, self._job, self._team, self._parts = path, job, team, parts
         self._saved_at = time.monotonic()
         self.step = 0
-        if path.exists():
-            try:
-                state = torch.load(path, map_location="cpu", weights_only=True)
-            except (RuntimeError, EOFError, pickle.UnpicklingError):
-                raise UserError(f"'{path}' is damaged; delete it to start again") from None
-            if state["job"] != job:
-                raise UserError(f"'{path}' is from unfinished work with other settings; repeat those, or delete it")
+        if state := team.from_leader(self._read):
             self.step = state["step"]
             for name, part in parts.items():
                 part.load_state_dict(state[name])
 
+    def _read(self) -> Any:
+        if not self._path.exists():
+            return None
+        try:
+            state = torch.load(self._path, map_location="cpu", weights_only=True)
+        except (RuntimeError, EOFError, pickle.UnpicklingError):
+            raise UserError(f"'{self._path}' is damaged; delete it to start again") from None
+        if state["job"] != self._job:
+            raise UserError(f"'{self._path}' is from unfinished work with other settings; repeat those, or delete it")
+        return state
+
     def reached(self, step: int) -> None:
-        if time.monotonic() - self._saved_at >= EVERY_S:
+        if self._team.leads and time.monotonic() - self._saved_at >= EVERY_S:
             state = {name: part.state_dict() for name, part in self._parts.items()}
             with atomically(self._path) as partial, partial.open("wb") as file:
                 torch.save({"job": self._job, "step": step, **state}, file)

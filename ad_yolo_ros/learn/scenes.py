@@ -3,83 +3,77 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
-from dataclasses import dataclass
-from functools import partial
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from pathlib import Path
 
 import cv2
 import numpy as np
 from numpy.random import Generator
 
-from ad_yolo_ros.core.boxes import Box
+from ad_yolo_ros.core.boxes import Box, Detection
 from ad_yolo_ros.core.errors import UserError
 from ad_yolo_ros.core.frames import MIN_SIDE_PX, Image
 from ad_yolo_ros.core.progress import progress
 from ad_yolo_ros.core.settings import Settings
-from ad_yolo_ros.data.images import decode_image, image_size, read_image
-from ad_yolo_ros.data.labelled import LabelledSet, description_file
+from ad_yolo_ros.data.example import Example, name_map, stretched
+from ad_yolo_ros.data.labelled import LabelledSet, labelled_set
 from ad_yolo_ros.data.recordings import Recording
+from ad_yolo_ros.data.reservoir import kept_frames
 from ad_yolo_ros.detect.detector import Detector
 from ad_yolo_ros.track.identity import TargetTracker
 
-MAX_KEPT_FRAMES = 2000
-
-
-@dataclass(frozen=True)
-class _Sighting:
-    load: Callable[[], Image]
-    box: Box
-
 
 class Scenes:
-    """From the settings' `source`. With `sizes`, targets of that range come up equally often at every scale."""
+    """With `sizes`, targets of that range come up equally often at every scale."""
 
-    def __init__(self, settings: Settings, sizes: tuple[int, int] | None) -> None:
-        found = _labelled(settings) if description_file(Path(settings.source)) else _located(settings)
+    def __init__(self, examples: Iterable[Example], target: str, source: str, sizes: tuple[int, int] | None) -> None:
         low, high = sizes or (0, math.inf)
         self._sightings = [
-            each
-            for each in found
-            if min(each.box.width, each.box.height) >= MIN_SIDE_PX and low <= math.sqrt(each.box.area) <= high
+            (example, each.box)
+            for example in examples
+            if example.objects
+            for each in stretched(example.objects, *example.size())
+            if each.is_a(target)
+            and min(each.box.width, each.box.height) >= MIN_SIDE_PX
+            and low <= math.sqrt(each.box.area) <= high
         ]
         if not self._sightings:
-            raise UserError(f"found no '{settings.target}' of a usable size in '{settings.source}'")
-        scales = np.array([round(2 * math.log2(each.box.area)) if sizes else 0 for each in self._sightings])
+            raise UserError(f"found no '{target}' of a usable size in '{source}'")
+        scales = np.array([round(2 * math.log2(box.area)) if sizes else 0 for _, box in self._sightings])
         self._odds = np.cumsum(1 / np.bincount(scales)[scales])
+
+    @classmethod
+    def of_source(cls, settings: Settings, sizes: tuple[int, int] | None) -> Scenes:
+        if data := labelled_set(Path(settings.source)):
+            names = name_map(data.names, [settings.target])
+            examples = attackable(data, [example.renamed(names) for example in data.split("train")])
+        else:
+            examples = kept_frames(Path(settings.source), _located(settings))
+        return cls(examples, settings.target, settings.source, sizes)
 
     def draw(self, rng: Generator) -> tuple[Image, Box]:
         """Half of the pictures are mirrored."""
-        sighting = self._sightings[int(np.searchsorted(self._odds, rng.uniform(0, self._odds[-1])))]
-        image, box = sighting.load(), sighting.box
+        example, box = self._sightings[int(np.searchsorted(self._odds, rng.uniform(0, self._odds[-1])))]
+        image = example.image()
         if rng.random() < 0.5:
             return image, box
         return np.asarray(cv2.flip(image, 1)), Box(image.shape[1] - box.x2, box.y1, image.shape[1] - box.x1, box.y2)
 
 
-def _labelled(settings: Settings) -> list[_Sighting]:
-    """Every object of the target's class; in a set from `record`, the target alone, which is listed first."""
-    data, found = LabelledSet(Path(settings.source)), []
-    for example in data.split("train"):
-        objects = example.in_pixels(*image_size(example.path))[: 1 if data.simulator else None]
-        found += [_Sighting(partial(read_image, example.path), o.box) for o in objects if o.is_a(settings.target)]
-    return found
+def attackable(data: LabelledSet, examples: list[Example]) -> list[Example]:
+    """In a set from `record`, the target alone, which is listed first."""
+    return [replace(example, objects=example.objects[:1]) for example in examples] if data.simulator else examples
 
 
-def _located(settings: Settings) -> list[_Sighting]:
+def _located(settings: Settings) -> Iterator[tuple[Image, list[Detection]]]:
     """Every vehicle that the locator finds, or the one that `target_box` names."""
-    locator, rng = Detector(settings.locator_weights or settings.weights, settings), np.random.default_rng(0)
-    kept: dict[int, list[_Sighting]] = {}
-    tracker, count = TargetTracker(settings.coast_s, settings.named_box), 0
+    locator = Detector(settings.locator_weights or settings.weights, settings.but(defence="none"))
+    tracker = TargetTracker(settings.coast_s, settings.named_box)
     for _, shot in progress(Recording(settings), "locating"):
         boxes = [found.box for found in locator.detect(shot.frame.image) if found.is_a(settings.target)]
         if settings.named_box:
             state, box = tracker.update(boxes, shot.frame.size, shot.frame.stamp_ns)
             boxes = [box] if box and state == "locked" else []
         if boxes:
-            count += 1
-            slot = count - 1 if count <= MAX_KEPT_FRAMES else int(rng.integers(count))  # a reservoir sample
-            if slot < MAX_KEPT_FRAMES:
-                encoded = cv2.imencode(".jpg", shot.frame.image, [cv2.IMWRITE_JPEG_QUALITY, 98])[1].tobytes()
-                kept[slot] = [_Sighting(partial(decode_image, encoded, settings.source), box) for box in boxes]
-    return [sighting for sightings in kept.values() for sighting in sightings]
+            yield shot.frame.image, [Detection(box, settings.target) for box in boxes]

@@ -1,38 +1,78 @@
-"""A detector that gradients flow through, from `.pt` or ONNX weights."""
+"""A detector that gradients flow through, from `.pt` or ONNX weights, or from a network in training."""
 
 from __future__ import annotations
 
+import copy
 import warnings
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import torch
 from torch import Tensor
 
+from ad_yolo_ros.core.boxes import PATCH_CLASS
 from ad_yolo_ros.core.errors import UserError, one_line
 from ad_yolo_ros.detect.decode import Layout, layout_of
-from ad_yolo_ros.detect.model_file import read_model
+from ad_yolo_ros.detect.letterbox import Letterbox
+from ad_yolo_ros.detect.model_file import ModelFile
 from ad_yolo_ros.learn.device import best_device
+from ad_yolo_ros.learn.network import Network, input_size
 from ad_yolo_ros.learn.twin import checkpoint_of, torch_twin
 
+Shield = Callable[[Tensor], tuple[Tensor, Tensor]]
+"""An input defence with gradients: its output, and a smooth measure of how suspect each pixel is."""
 
+
+@dataclass
 class Victim:
-    def __init__(self, weights: str, target: str) -> None:
-        if weights.lower().endswith(".engine"):
-            raise UserError(f"gradients cannot be taken through the engine '{weights}'; pass its ONNX or .pt source")
-        self.model = model = read_model(weights)
-        self._class = model.class_index(target)
-        self.takes_any_shape = checkpoint_of(model) is not None
-        self.device = best_device()
+    network: Any
+    names: Sequence[str]
+    letterbox: Callable[[tuple[int, ...]], Letterbox]
+    takes_any_shape: bool
+    gives_corners: bool
+    layout: Layout = Layout.ANCHOR_FREE
+    shield: Shield | None = None
+    takes_windows: bool = True
+    """Whether a part of a picture will do for the whole."""
+
+    @classmethod
+    def of_file(cls, model: ModelFile, shield: Shield | None = None) -> Victim:
+        if model.is_engine:
+            raise UserError(
+                f"gradients cannot be taken through the engine '{model.weights}'; pass its ONNX or .pt source"
+            )
         try:
-            self._network = torch_twin(model, selects=False).to(self.device)
-            self._layout = layout_of(model, self._run(torch.zeros(1, 3, *model.size, device=self.device)).shape)
+            network = torch_twin(model, selects=False).to(best_device())
+            victim = cls(network, model.names, model.letterbox, checkpoint_of(model) is not None, model.end_to_end)
+            victim.layout = layout_of(model, victim._run(torch.zeros(1, 3, *model.size, device=best_device())).shape)
         except (RuntimeError, KeyError, TypeError, ValueError) as error:
             raise UserError(
-                f"gradients cannot be taken through '{weights}' ({one_line(error, 120)}); pass the .pt file"
+                f"gradients cannot be taken through '{model.weights}' ({one_line(error, 120)}); pass the .pt file"
             ) from None
+        victim.shield = shield
+        return victim
+
+    @classmethod
+    def of_network(cls, network: Network) -> Victim:
+        """A copy of its weights as they are now."""
+        frozen, size = copy.deepcopy(network).eval().fuse(verbose=False).requires_grad_(False), input_size(network)
+        selects = bool(frozen.model[-1].end2end)
+        return cls(
+            frozen.to(memory_format=torch.channels_last), list(network.names.values()),
+            lambda shape: Letterbox.fit((shape[0], shape[1]), size, 32), True, selects,
+            Layout.END_TO_END if selects else Layout.ANCHOR_FREE,
+        )  # fmt: skip
+
+    def class_index(self, label: str) -> int:
+        return [name.casefold() for name in self.names].index(label.casefold())
+
+    @property
+    def patch_class(self) -> int | None:
+        return self.class_index(PATCH_CLASS) if PATCH_CLASS in map(str.casefold, self.names) else None
 
     def candidates(self, images: list[Tensor]) -> list[tuple[Tensor, Tensor]]:
-        """For each image, every candidate's corners in input pixels, and its score for the target class."""
+        """For each input, every candidate's corners in its pixels, and its score for each class."""
         outputs: dict[int, Tensor] = {}
         for shape in dict.fromkeys(image.shape for image in images):
             group = [index for index, image in enumerate(images) if image.shape == shape]
@@ -43,14 +83,15 @@ class Victim:
     def _run(self, images: Tensor) -> Any:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore", UserWarning)  # onnx2torch's way of slicing
-            output = self._network(images.contiguous(memory_format=torch.channels_last))
+            output = self.network(images.contiguous(memory_format=torch.channels_last))
         return output[0] if isinstance(output, tuple | list) else output
 
     def _decode(self, output: Tensor) -> tuple[Tensor, Tensor]:
-        if self._layout is Layout.END_TO_END:
-            return output[:, :4], output[:, 4] * (output[:, 5] == self._class)
-        rows = output if self._layout is Layout.CLASSIC else output.T
-        scores = rows[:, 4] * rows[:, 5 + self._class] if self._layout is Layout.CLASSIC else rows[:, 4 + self._class]
-        if self.model.end_to_end:
+        if self.layout is Layout.END_TO_END:
+            classes = torch.nn.functional.one_hot(output[:, 5].long(), len(self.names))
+            return output[:, :4], output[:, 4:5] * classes
+        rows = output if self.layout is Layout.CLASSIC else output.T
+        scores = rows[:, 4:5] * rows[:, 5:] if self.layout is Layout.CLASSIC else rows[:, 4:]
+        if self.gives_corners:
             return rows[:, :4], scores
         return torch.cat([rows[:, :2] - rows[:, 2:4] / 2, rows[:, :2] + rows[:, 2:4] / 2], dim=1), scores

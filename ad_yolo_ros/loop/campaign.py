@@ -1,4 +1,4 @@
-"""Many lockstep rounds, with mean and standard deviation for each combination of settings."""
+"""Many lockstep rounds for each combination of settings, on this machine's cores or on a Dask cluster."""
 
 from __future__ import annotations
 
@@ -6,7 +6,6 @@ import json
 import multiprocessing
 import shutil
 import signal
-import statistics
 from pathlib import Path
 
 import cv2
@@ -14,54 +13,61 @@ import cv2
 from ad_yolo_ros.airsim.bridge import Bridge
 from ad_yolo_ros.attack.patches import patch_of
 from ad_yolo_ros.core.errors import UserError
-from ad_yolo_ros.core.folders import finish, resumable_folder
+from ad_yolo_ros.core.folders import finish, resumable_folder, sha256
 from ad_yolo_ros.core.machine import cores
 from ad_yolo_ros.core.progress import progress
 from ad_yolo_ros.core.settings import Settings
-from ad_yolo_ros.detect.model_file import read_model
+from ad_yolo_ros.loop.cluster import connected, files_of, run_on_cluster
 from ad_yolo_ros.loop.lockstep import run_round
 from ad_yolo_ros.loop.stages import check
-from ad_yolo_ros.score import verdict
+from ad_yolo_ros.score import results, verdict
 from ad_yolo_ros.score.report import write_campaign_report
-from ad_yolo_ros.score.summary import FORMAT, RATES, Summary, read_summary, versions, write_summary
+from ad_yolo_ros.score.summary import FORMAT, read_summary, versions, write_summary
+
+MAX_ROUNDS = 100_000
+"""Over all combinations."""
 
 
-def campaign(combinations: list[Settings], rounds: int) -> Path:
+def campaign(combinations: list[Settings], rounds: int, workers: int = 0, scheduler: str = "") -> Path:
     """Round `i` of each combination has seed `seed + i`. The same command takes up an interrupted campaign."""
-    first = combinations[0]
+    combinations, first = _distinct(combinations), combinations[0]
     if not first.simulated or not first.duration_s:
         raise UserError("a campaign needs a simulator as source, and a duration_s above 0; for a recording, use replay")
+    if rounds * len(combinations) > MAX_ROUNDS:
+        raise UserError(f"that is {rounds * len(combinations)} rounds, and a campaign has at most {MAX_ROUNDS}")
+    if scheduler and (first.source_kind != "builtin" or first.record):
+        raise UserError("--scheduler needs the built-in simulator, and brings back no bags")
     for settings in combinations:
         check(settings)
     if first.source_kind == "airsim":
-        with Bridge(first.address, first) as bridge:
-            bridge.check()
-    folder = resumable_folder(
-        first.out, "campaign", json.dumps([[_fingerprint(each) for each in combinations], rounds])
-    )
+        for settings in combinations:
+            with Bridge(settings.address, settings) as bridge:
+                bridge.check()
     seeds = list(range(first.seed, first.seed + rounds))
-    jobs = [
-        [
-            (
-                settings.but(seed=seed, threads=settings.threads or 1),
-                folder / "rounds" / f"{index}-{settings.scenario}-{seed}",
-            )
-            for seed in seeds
+    with connected(scheduler) as client:
+        job = json.dumps([[_fingerprint(each) for each in combinations], rounds])
+        folder = resumable_folder(first.out, "campaign", job)
+        jobs = [
+            [
+                (each.but(seed=seed, threads=each.threads or 1), folder / "rounds" / f"{index}-{each.scenario}-{seed}")
+                for seed in seeds
+            ]
+            for index, each in enumerate(combinations, start=1)
         ]
-        for index, settings in enumerate(combinations, start=1)
-    ]
-    todo = [job for row in jobs for job in row if not _is_done(job[1])]
-    _run_all(todo, min(cores(), len(todo)) if first.source_kind == "builtin" else 1)
-    summaries = [[read_summary(path) for _, path in row] for row in jobs]
-    results = [_result(row) for row in summaries]
+        todo = [job for row in jobs for job in row if not _is_done(job[1])]
+        if client:
+            run_on_cluster(client, todo)
+        else:
+            _run_here(todo, min(workers or cores(), len(todo)) if first.source_kind == "builtin" else 1)
+    found = [results.result_of([read_summary(path) for _, path in row]) for row in jobs]
     write_summary(
         folder,
         {
             "format": FORMAT,
-            "verdict": _worst_case(results),
-            "cautions": _cautions(results, summaries),
+            "verdict": results.worst_case(found),
+            "cautions": results.cautions(found, [read_summary(row[0][1]) for row in jobs]),
             "seeds": seeds,
-            "results": results,
+            "results": found,
             "settings": first.model_dump(exclude={"weights", "patch", "scenario"}),
             "versions": versions(),
         },
@@ -71,16 +77,24 @@ def campaign(combinations: list[Settings], rounds: int) -> Path:
     return folder
 
 
+def _distinct(combinations: list[Settings]) -> list[Settings]:
+    """With no patch, its size and place make no difference."""
+    kept: dict[str, Settings] = {}
+    for each in combinations:
+        idle = {"patch_ratio", "placement", "patch_offset", "patch_angle_deg"} if patch_of(each) is None else set()
+        kept.setdefault(each.model_dump_json(exclude=idle), each)
+    return list(kept.values())
+
+
 def _fingerprint(settings: Settings) -> list[object]:
-    patch = patch_of(settings)
-    return [settings.model_dump(), read_model(settings.weights, settings.class_names).sha256, patch and patch.sha256]
+    return [settings.model_dump(), [sha256(path.read_bytes()) for path in files_of(settings).values()]]
 
 
 def _is_done(folder: Path) -> bool:
     return (folder / "summary.json").exists() and read_summary(folder)["ended"] == verdict.FINISHED
 
 
-def _run_all(jobs: list[tuple[Settings, Path]], workers: int) -> None:
+def _run_here(jobs: list[tuple[Settings, Path]], workers: int) -> None:
     if workers <= 1:
         for job in progress(jobs, "rounds"):
             _run_one(job)
@@ -96,47 +110,3 @@ def _run_one(job: tuple[Settings, Path]) -> None:
     settings, folder = job
     shutil.rmtree(folder, ignore_errors=True)  # what an interruption left of this round
     run_round(settings, folder, report=False)
-
-
-def _result(rounds: list[Summary]) -> Summary:
-    first = rounds[0]
-    values = {name: [each[name] for each in rounds if each[name] is not None] for name in RATES}
-    return {
-        **{name: first[name] for name in ("weights", "patch", "weights_sha256", "patch_sha256")},
-        **{name: first["settings"][name] for name in ("scenario", "placement")},
-        **{name: first["models"][0][name] for name in ("runtime", "precision", "device")},
-        "rounds": len(rounds),
-        "frames": sum(each["frames"] for each in rounds),
-        **{name: statistics.fmean(found) if found else None for name, found in values.items()},
-        "std": {name: statistics.stdev(found) if len(found) > 1 else None for name, found in values.items()},
-        "rounds_counted": {name: len(found) for name, found in values.items()},
-    }
-
-
-def _label(result: Summary) -> str:
-    return f"{result['weights']}, patch {result['patch']}, {result['scenario']}"
-
-
-def _worst_case(results: list[Summary]) -> str:
-    worst = min((result for result in results if result["recall"] is not None), key=lambda r: r["recall"], default=None)
-    if worst is None:
-        return "Nothing was scored, so this campaign shows nothing about the detector."
-    return (
-        f"Worst case: recall {verdict.percent(worst['recall'])}, track kept "
-        f"{verdict.percent(worst['track_kept'])} ({_label(worst)})."
-    )
-
-
-def _cautions(results: list[Summary], summaries: list[list[Summary]]) -> list[str]:
-    notes = [note for row in summaries for note in verdict.model_cautions(row[0]) + verdict.patch_cautions(row[0])]
-    for result in results:
-        if result["patch_coverage"] is not None and result["patch_coverage"] < 0.95:
-            notes.append(
-                f"{_label(result)}: the target bore the patch in only "
-                f"{verdict.percent(result['patch_coverage'])} of in-view frames."
-            )
-        if (counted := result["rounds_counted"]["recall"]) < result["rounds"]:
-            notes.append(
-                f"{_label(result)}: only {counted} of {result['rounds']} rounds had a frame to count for recall."
-            )
-    return list(dict.fromkeys(notes))

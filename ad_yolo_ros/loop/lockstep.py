@@ -8,11 +8,13 @@ from collections import deque
 from pathlib import Path
 
 from ad_yolo_ros.airsim.bridge import Bridge
+from ad_yolo_ros.attack.patches import decal_of
 from ad_yolo_ros.core.errors import reason
 from ad_yolo_ros.core.frames import STOP
 from ad_yolo_ros.core.records import elapsed_ms
 from ad_yolo_ros.core.settings import Settings
 from ad_yolo_ros.loop.stages import Models, Pipeline
+from ad_yolo_ros.score.ranking import Ranking
 from ad_yolo_ros.score.summary import Summary
 from ad_yolo_ros.sim.process import simulator_address
 from ad_yolo_ros.track.gate import clamp
@@ -21,10 +23,11 @@ from ad_yolo_ros.track.gate import clamp
 def run_round(settings: Settings, folder: Path, report: bool = True) -> Summary:
     models = Models(settings)
     in_flight = deque([STOP] * max(1, math.ceil(settings.latency_s * settings.rate_hz - 1e-9)))
-    with simulator_address(settings) as address, Bridge(address, settings) as bridge:
+    with simulator_address(settings) as address, Bridge(address, settings, decal_of(settings)) as bridge:
         bridge.start_round(settings)
         folder.mkdir(parents=True, exist_ok=True)
-        pipeline = Pipeline(settings, folder, models, has_truth=True, report=report)
+        pipeline, ranking = Pipeline(settings, folder, models, has_truth=True, report=report), Ranking(settings.target)
+        pipeline.log.watcher = ranking.add
         try:
             for number in range(1, round(settings.duration_s * settings.rate_hz) + 1):
                 began_ns = time.monotonic_ns()
@@ -36,4 +39,4 @@ def run_round(settings: Settings, folder: Path, report: bool = True) -> Summary:
         except BaseException as error:
             pipeline.log.close("lockstep", reason(error))
             raise
-    return pipeline.log.close("lockstep")
+    return pipeline.log.close("lockstep", ap50=ranking.ap50())

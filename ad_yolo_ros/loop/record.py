@@ -15,21 +15,22 @@ from ad_yolo_ros.airsim.bridge import Bridge
 from ad_yolo_ros.core.boxes import Detection
 from ad_yolo_ros.core.errors import UserError
 from ad_yolo_ros.core.folders import atomically, finish, resumable_folder
-from ad_yolo_ros.core.frames import Shot
+from ad_yolo_ros.core.frames import STOP, Shot
 from ad_yolo_ros.core.progress import progress
 from ad_yolo_ros.core.settings import Settings
 from ad_yolo_ros.sim.process import simulator_address
 
 MIN_LABEL_PX = 8
 VALIDATE_EVERY = 10
+LEFT_BEHIND_S = 10.0
 
 
-def record(scenarios: list[Settings], rounds: int, frames: int) -> Path:
+def record(scenarios: list[Settings], rounds: int, frames: int, left_behind: bool = False) -> Path:
     """Round `i` has seed `seed + i` and takes the scenarios in turn. Every tenth round is for validation."""
     first = scenarios[0]
     if not first.simulated:
         raise UserError(f"record needs a simulator as source, not '{first.source}'")
-    job = json.dumps([[settings.model_dump() for settings in scenarios], rounds, frames])
+    job = json.dumps([[settings.model_dump() for settings in scenarios], rounds, frames, left_behind])
     names = list(dict.fromkeys([first.target, *first.label_patterns]))
     with simulator_address(first) as address, Bridge(address, first) as bridge:
         bridge.check()
@@ -39,7 +40,8 @@ def record(scenarios: list[Settings], rounds: int, frames: int) -> Path:
             split = "val" if index % VALIDATE_EVERY == min(rounds, VALIDATE_EVERY) - 1 and rounds > 1 else "train"
             stems = [f"{split}/{settings.scenario}-{settings.seed}-{frame:03}" for frame in range(frames)]
             if not (out / f"labels/{stems[-1]}.txt").exists():
-                for stem, shot in zip(stems, _views(bridge, settings), strict=False):
+                views = _left_behind(bridge, settings, frames) if left_behind else _views(bridge, settings)
+                for stem, shot in zip(stems, views, strict=False):
                     _save(shot, settings.target, names, out, stem)
         simulator = "built-in" if bridge.airsim.is_builtin else "AirSim"
     description = {"train": "images/train", "val": "images/val", "names": names, "simulator": simulator}
@@ -65,6 +67,17 @@ def _views(bridge: Bridge, settings: Settings) -> Iterator[Shot]:
         bridge.airsim.step(0.01)
         yield bridge.capture_paused()
         bridge.airsim.step(2.0)
+
+
+def _left_behind(bridge: Bridge, settings: Settings, frames: int) -> Iterator[Shot]:
+    """What a follower sees that is blinded at the start of a round, for as long as the target is in view."""
+    bridge.start_round(settings)
+    for _ in range(frames):
+        shot = bridge.capture_paused()
+        if shot.truth and shot.truth.in_view:
+            yield shot
+        bridge.drive(STOP)
+        bridge.airsim.step(LEFT_BEHIND_S / frames)
 
 
 def _save(shot: Shot, target: str, names: list[str], out: Path, stem: str) -> None:

@@ -8,9 +8,11 @@ from pathlib import Path
 from ad_yolo_ros.attack.attacker import Attacker
 from ad_yolo_ros.attack.patches import patch_of
 from ad_yolo_ros.attack.recorded import recorded_attack
+from ad_yolo_ros.core.errors import UserError
 from ad_yolo_ros.core.frames import Command, Frame, Shot
 from ad_yolo_ros.core.records import SourceRecord
 from ad_yolo_ros.core.settings import Settings
+from ad_yolo_ros.defend.filters import filter_of
 from ad_yolo_ros.detect.detector import Detector, checked_model
 from ad_yolo_ros.detect.runtimes import Plan, choose_runtime, prepare
 from ad_yolo_ros.detect.shared import SharedDetector
@@ -23,7 +25,9 @@ from ad_yolo_ros.track.controller import Controller
 def check(settings: Settings) -> Plan:
     """Finds what is wrong with weights, patch or runtime, and builds engines, before anything else is started."""
     choose_runtime(settings.runtime)
-    patch_of(settings)
+    filter_of(settings)
+    if patch_of(settings) and settings.placement == "decal" and not settings.simulated:
+        raise UserError("placement 'decal' needs the built-in simulator")
     model = checked_model(settings.weights, settings)
     if settings.locator_weights:
         prepare(checked_model(settings.locator_weights, _for_locator(settings)), _for_locator(settings))
@@ -31,21 +35,21 @@ def check(settings: Settings) -> Plan:
 
 
 def needs_locator(settings: Settings, has_truth: bool) -> bool:
-    """With truth and no patch, nobody does. Without truth, its box stands in for truth."""
-    return not has_truth or patch_of(settings) is not None
+    """With truth and no patch to place, nobody does. Without truth, its box stands in for truth."""
+    return not has_truth or (patch_of(settings) is not None and settings.placement != "decal")
 
 
 def build_attacker(settings: Settings, has_truth: bool, locator: Detector | None = None) -> Attacker:
     if not needs_locator(settings, has_truth):
-        return Attacker(settings, None, None)
+        return Attacker(settings, patch_of(settings), None)
     locator = locator or Detector(settings.locator_weights or settings.weights, _for_locator(settings))
     return Attacker(settings, patch_of(settings), locator, moves_on=not has_truth and settings.named_box is None)
 
 
 def _for_locator(settings: Settings) -> Settings:
-    """It never drives, and weights of its own may have another precision than the detector's."""
+    """It never drives, has no defence, and weights of its own may have another precision than the detector's."""
     own = settings.locator_weights not in ("", settings.weights)
-    return settings.but(drive=False, precision="auto" if own else settings.precision)
+    return settings.but(drive=False, defence="none", precision="auto" if own else settings.precision)
 
 
 class Models:
@@ -53,8 +57,9 @@ class Models:
 
     def __init__(self, settings: Settings, side_by_side: bool = False) -> None:
         self.detector = self.locator = SharedDetector(settings.weights, settings, side_by_side)
-        if settings.locator_weights not in ("", settings.weights):
-            self.locator = SharedDetector(settings.locator_weights, _for_locator(settings), side_by_side)
+        if settings.locator_weights not in ("", settings.weights) or settings.defence != "none":
+            weights = settings.locator_weights or settings.weights
+            self.locator = SharedDetector(weights, _for_locator(settings), side_by_side)
 
 
 class Pipeline:
@@ -87,7 +92,9 @@ class Pipeline:
             stamp_ns=frame.stamp_ns, frame=number, has_truth=shot.truth is not None, latency_ms=source_ms
         )
         self._locator.unseen_ms()
-        if clean is not None:
+        if self._settings.placement == "decal" and clean is not None:
+            attack = self._attacker(frame)[1]
+        elif clean is not None:
             attack = recorded_attack(self._attacker(Frame(frame.stamp_ns, clean))[1], clean, frame.image, shot.truth)
         elif self._settings.holds_patch:
             attack = replace(self._attacker(frame)[1], on=True, recorded=True)
@@ -109,5 +116,7 @@ class Pipeline:
         control = self._controller(seen, facts.camera)
         in_a_row_ms = attack.latency_ms + seen.latency_ms + control.latency_ms
         source = replace(source, done_ns=control.done_ns - round(in_a_row_ms * 1e6))
-        self.log.add(replace(facts, source=source, detect=seen, control=control))
+        compares = self._settings.simulated and attack.on and self._locator is not self._detector
+        undefended = self._locator.detect(shown) if compares else None
+        self.log.add(replace(facts, source=source, detect=seen, control=control, undefended=undefended))
         return control.command

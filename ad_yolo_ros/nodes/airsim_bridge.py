@@ -9,6 +9,7 @@ from geometry_msgs.msg import Twist
 
 from ad_yolo_ros.airsim.bridge import Bridge
 from ad_yolo_ros.airsim.rpc import CallRefused, SimulatorLost
+from ad_yolo_ros.attack.patches import decal_of
 from ad_yolo_ros.core.frames import STOP, Command
 from ad_yolo_ros.core.records import elapsed_ms
 from ad_yolo_ros.nodes import convert
@@ -35,7 +36,10 @@ class AirSimBridge(SourceNode):
         self._thread.join(3.0)
 
     def _run(self) -> None:
-        with simulator_address(self.settings) as address, Bridge(address, self.settings) as bridge:
+        with (
+            simulator_address(self.settings) as address,
+            Bridge(address, self.settings, decal_of(self.settings)) as bridge,
+        ):
             bridge.start_round(self.settings)
             self.wait_for_everyone()
             bridge.airsim.pause(False)

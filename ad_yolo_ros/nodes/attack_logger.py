@@ -10,7 +10,7 @@ from pathlib import Path
 from sensor_msgs.msg import CameraInfo, Image
 from std_msgs.msg import String, UInt32
 
-from ad_yolo_ros.attack.patches import patch_of
+from ad_yolo_ros.attack.patches import decal_of, patch_of
 from ad_yolo_ros.core import topics
 from ad_yolo_ros.core.folders import new_folder
 from ad_yolo_ros.core.machine import give_way
@@ -40,7 +40,9 @@ class AttackLogger(StageNode):
         self._last_frame = math.inf
         for topic in (topics.TRACE, topics.TRUTH):
             self.subscribe(String, topic, lambda m: self._joiner.add(from_json(m.data), time.monotonic()), EVERY)
-        self.subscribe(Image, topics.CAMERA, self._on_clean, RECENT)
+        self.subscribe(
+            Image, topics.CAMERA if decal_of(settings) is None else topics.CLEAN_TWIN, self._on_clean, RECENT
+        )
         self.subscribe(Image, topics.ATTACKED, self._on_shown, RECENT)
         self.subscribe(CameraInfo, topics.CAMERA_INFO, self._on_info, RECENT)
         self.subscribe(UInt32, topics.FINISHED, self._on_finished, LATCHED)

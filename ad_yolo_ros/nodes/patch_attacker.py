@@ -33,6 +33,8 @@ class PatchAttacker(StageNode):
 
     def _on_parameters(self, parameters: list[Parameter]) -> SetParametersResult:
         for parameter in (p for p in parameters if p.name == "enabled"):
+            if self.settings.placement == "decal":
+                return SetParametersResult(successful=False, reason="a decal is on the vehicle, and has no switch")
             if parameter.value and not self._has_patch:
                 return SetParametersResult(successful=False, reason="this run has no patch; start it with patch:=…")
             self._attacker.enabled = parameter.value

@@ -11,9 +11,10 @@ from rclpy.duration import Duration
 from sensor_msgs.msg import CameraInfo, Image
 from std_msgs.msg import String, UInt32
 
+from ad_yolo_ros.attack.patches import decal_of
 from ad_yolo_ros.core import topics
 from ad_yolo_ros.core.errors import UserError
-from ad_yolo_ros.core.frames import STOP, Shot
+from ad_yolo_ros.core.frames import STOP, Frame, Shot
 from ad_yolo_ros.core.records import SourceRecord, TruthRecord, to_json
 from ad_yolo_ros.data import messages
 from ad_yolo_ros.nodes import convert
@@ -40,9 +41,16 @@ class SourceNode(StageNode):
         self._finished = self.create_publisher(UInt32, topics.FINISHED, LATCHED)
         self.subscribe(String, topics.READY, self._on_ready, LATCHED)
         logger = ("attack_logger",)
-        self.say_ready(
-            {self._images: ("patch_attacker", *logger), self._infos: ("tracking_controller",), self._truth: logger}
-        )
+        self._twins = None
+        listeners = {
+            self._images: ("patch_attacker", *logger),
+            self._infos: ("tracking_controller",),
+            self._truth: logger,
+        }
+        if decal_of(self.settings) is not None:
+            self._twins = self.create_publisher(Image, topics.CLEAN_TWIN, RECENT)
+            listeners |= {self._images: ("patch_attacker",), self._twins: logger}
+        self.say_ready(listeners)
         self.create_timer(START_S, self._check_started)
 
         self._gate = Gate(self.settings)
@@ -74,6 +82,8 @@ class SourceNode(StageNode):
         if shot.intrinsics:
             self._infos.publish(convert.camera_info_message(shot.intrinsics, stamp_ns))
         self._images.publish(convert.image_message(shot.frame))
+        if self._twins and shot.clean is not None:
+            self._twins.publish(convert.image_message(Frame(stamp_ns, shot.clean)))
         if shot.truth:
             self._truth.publish(String(data=to_json(TruthRecord(stamp_ns=stamp_ns, truth=shot.truth))))
 

@@ -77,3 +77,8 @@ def still(image: Image, detections: Iterable[Detection], row: Row, label: str) -
     ):
         cv2.putText(drawn, text, (x, len(drawn) - 8), FONT, 0.5, ink, 1, cv2.LINE_AA)
     return drawn
+
+
+def jpeg(image: Image, widest_px: int = 960) -> bytes:
+    gain = min(1.0, widest_px / image.shape[1])
+    return bytes(cv2.imencode(".jpg", cv2.resize(image, None, fx=gain, fy=gain, interpolation=cv2.INTER_AREA))[1])

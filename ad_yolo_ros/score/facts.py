@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
+from ad_yolo_ros.core.boxes import Detection
 from ad_yolo_ros.core.frames import Image, Intrinsics, Truth
 from ad_yolo_ros.core.records import AttackRecord, ControlRecord, DetectRecord, SourceRecord
 
@@ -20,6 +21,8 @@ class Facts:
     attack: AttackRecord | None = None
     detect: DetectRecord | None = None
     control: ControlRecord | None = None
+    undefended: tuple[Detection, ...] | None = None
+    """What the locator's weights find on `shown`, where they are not the detector."""
 
     @property
     def complete(self) -> bool:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from ad_yolo_ros.attack.geometry import patch_box
+from ad_yolo_ros.attack.geometry import footprint, place_on
 from ad_yolo_ros.core.boxes import PATCH_CLASS, Box, Detection
 from ad_yolo_ros.core.frames import Truth
 from ad_yolo_ros.core.records import AttackRecord, ControlRecord, DetectRecord
@@ -47,6 +47,9 @@ class Scorer:
         row = Row(source.frame, source.stamp_ns, (source.stamp_ns - self._first_ns) / 1e9, source_ms=source.latency_ms)
         if facts.attack and facts.detect and (facts.truth or not source.has_truth):
             self._detection(row, facts.truth, facts.attack, facts.detect, clean)
+        if row.patched and facts.undefended is not None and facts.truth and facts.truth.box:
+            resisted = outcome_of(facts.undefended, facts.truth.box, self._settings.target)[0] == "detected"
+            row.lost_prediction = row.outcome != "detected" if resisted else None
         if control := facts.control:
             self._control = control
             row.track_state, row.range_estimate_m = control.state, control.range_m
@@ -72,8 +75,8 @@ class Scorer:
             if found:
                 (row.x1, row.y1, row.x2, row.y2), row.score = found.box, found.score
             row.clean_outcome = None if clean is None else outcome_of(clean, target.box, label)[0]
-            row.patched = self._bears(attack, target.box, seen.size)
-            if row.patched and row.clean_outcome == "detected" and self._settings.placement == "target":
+            row.patched = self._bears(attack, target.box, seen.size, row.time_s)
+            if row.patched and row.clean_outcome == "detected" and self._settings.placement != "background":
                 row.attack_success = row.outcome != "detected"
         else:
             row.clean_outcome = "no_target"
@@ -96,16 +99,15 @@ class Scorer:
             if (patch := attack.patch_box) and self._settings.placement == "background":
                 row.phantom = any(max(box.covered_by(patch), patch.covered_by(box)) >= 0.25 for box in false)
 
-    def _bears(self, attack: AttackRecord, target: Box, size: tuple[int, int]) -> bool:
+    def _bears(self, attack: AttackRecord, target: Box, size: tuple[int, int], time_s: float) -> bool:
         """A patch that the locator put on another car, or well off this one, is no test of the detector."""
         if attack.patch_box is None or attack.recorded:
             return attack.recorded and (attack.patch_box is None or attack.patch_box.covered_by(target) >= 0.5)
         if self._settings.placement == "background":
             return True
-        return (
-            attack.patch_box.iou(patch_box(target, self._settings.patch_ratio).intersection(Box(0, 0, *size)))
-            >= MATCH_IOU
-        )
+        place = footprint(place_on(target, self._settings, time_s), self._settings.patch_angle_deg)
+        on_it = self._settings.placement != "sliding" or place.covered_by(target) >= 0.5
+        return on_it and attack.patch_box.iou(place.intersection(Box(0, 0, *size))) >= MATCH_IOU
 
     def _following(self, row: Row, truth: Truth) -> None:
         if not (truth.camera_m and truth.target_m and truth.distance_m):
@@ -115,6 +117,8 @@ class Scorer:
             truth.camera_m,
             truth.target_m,
         )
+        if self._settings.simulated:
+            row.collided = truth.collided or truth.distance_m <= self._settings.target_length_m / 2
         # A recording was flown by another controller, so its distances say nothing of this one.
         if row.time_s >= SETTLED_S and self._settings.simulated:
             # Through a dropped frame the last lock stands, for as long as the gate lets its command stand.

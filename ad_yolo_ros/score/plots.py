@@ -20,7 +20,7 @@ OUTCOME_COLOURS = {
     "detected": GREEN, "hidden": RED, "misclassified": "#9356c9", "displaced": "#f08a5d",
     "no_target": PALE, "dropped": INK,
 }  # fmt: skip
-LOCK_COLOURS = {"locked": GREEN, "coasting": AMBER, "lost": RED, "searching": PALE}
+LOCK_COLOURS = {"locked": GREEN, "cued": BLUE, "coasting": AMBER, "lost": RED, "searching": PALE}
 RUN_COLOURS = (BLUE, RED, GREEN)
 
 mpl.rcParams.update(
@@ -38,7 +38,7 @@ def _column(rows: Sequence[Row], name: str) -> Floats:
     return np.array([getattr(row, name) for row in rows], float)
 
 
-def _svg(figure: Figure) -> bytes:
+def svg(figure: Figure) -> bytes:
     buffer = io.BytesIO()
     figure.savefig(buffer, format="svg", metadata={"Date": None, "Creator": None, "Type": None, "Format": None})
     return buffer.getvalue()
@@ -73,7 +73,8 @@ def timeline(rows: Sequence[Row], distance_m: float, threshold: float) -> bytes:
     keys[0].set_label("detected, locked")
     keys[1].set_label("hidden, lost")
     keys.append(Patch(color=AMBER, label="patched, coasting"))
-    strips.legend(handles=keys, ncols=7, loc="lower left", bbox_to_anchor=(0, 0.98), handlelength=1, borderpad=0)
+    keys.append(Patch(color=BLUE, label="cued"))
+    strips.legend(handles=keys, ncols=8, loc="lower left", bbox_to_anchor=(0, 0.98), handlelength=1, borderpad=0)
     found = [(row.score or 0) * (row.outcome == "detected") if row.in_view else np.nan for row in rows]
     scores.plot(times, found, color=BLUE, marker="." if len(rows) < 30 else "")
     scores.axhline(threshold, color=INK, linewidth=0.8, linestyle=":", label="threshold")
@@ -84,7 +85,7 @@ def timeline(rows: Sequence[Row], distance_m: float, threshold: float) -> bytes:
     ranges.set(xlabel="time (s)", xlim=(edges[0], edges[-1]))
     for axes in (scores, ranges):
         axes.legend(loc="center left", bbox_to_anchor=(1, 0.5))
-    return _svg(figure)
+    return svg(figure)
 
 
 def path_from_above(rows: Sequence[Row]) -> bytes | None:
@@ -101,7 +102,7 @@ def path_from_above(rows: Sequence[Row]) -> bytes | None:
     axes.set(xlabel="east (m)", ylabel="north (m)")
     axes.set_aspect("equal", "datalim")
     axes.legend(ncols=3, loc="lower left", bbox_to_anchor=(0, 1))
-    return _svg(figure)
+    return svg(figure)
 
 
 def latency(rows: Sequence[Row]) -> bytes:
@@ -116,7 +117,7 @@ def latency(rows: Sequence[Row]) -> bytes:
         axes.plot(_column(rows, "time_s"), _column(rows, f"{name}_ms"), color=colour, linewidth=1, label=label)
     axes.set(xlabel="time (s)", ylabel="latency (ms)", ylim=(0, None))
     axes.legend(ncols=3, loc="lower left", bbox_to_anchor=(0, 1))
-    return _svg(figure)
+    return svg(figure)
 
 
 def distances(runs: dict[str, list[Row]], distance_m: float) -> bytes:
@@ -128,4 +129,4 @@ def distances(runs: dict[str, list[Row]], distance_m: float) -> bytes:
     _band(axes, distance_m)
     axes.set_xlabel("time (s)")
     axes.legend(loc="center left", bbox_to_anchor=(1, 0.5))
-    return _svg(figure)
+    return svg(figure)

@@ -1,4 +1,4 @@
-"""`report.html`: one file that opens offline, for a run, the demo or a campaign."""
+"""`report.html`: one file that opens offline, for a run, the demo, a campaign or a labelled set."""
 
 from __future__ import annotations
 
@@ -13,8 +13,9 @@ import jinja2
 import numpy as np
 import PIL.Image
 
-from ad_yolo_ros.score import plots
+from ad_yolo_ros.score import campaign_plots, plots
 from ad_yolo_ros.score.film import ANIMATION
+from ad_yolo_ros.score.results import shown_settings
 from ad_yolo_ros.score.rows import Row, read_rows
 from ad_yolo_ros.score.summary import read_summary
 from ad_yolo_ros.score.verdict import percent
@@ -88,4 +89,11 @@ def write_comparison_report(folder: Path, names: list[str]) -> None:
 
 
 def write_campaign_report(folder: Path) -> None:
-    _write(folder, "campaign.html", campaign=read_summary(folder))
+    campaign = read_summary(folder)
+    results = campaign["results"]
+    charts = {"comparison": campaign_plots.comparison(results), "sweeps": campaign_plots.sweeps(results)}
+    _write(folder, "campaign.html", campaign=campaign, settings=shown_settings(results), **charts)
+
+
+def write_table_report(folder: Path, template: str, **more: Any) -> None:
+    _write(folder, template, summary=read_summary(folder), **more)

@@ -58,6 +58,8 @@ class Row:
     detector_ms: float | None = None
     controller_ms: float | None = None
     latency_ms: float | None = None
+    lost_prediction: bool | None = None
+    collided: bool | None = None
 
     @property
     def in_view(self) -> bool:

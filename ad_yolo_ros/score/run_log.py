@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
 from ad_yolo_ros.attack.patches import Patch
+from ad_yolo_ros.attack.recorded import decal_attack
 from ad_yolo_ros.core.records import ModelInfo
 from ad_yolo_ros.core.settings import Settings
 from ad_yolo_ros.score import draw, verdict
@@ -16,8 +18,8 @@ from ad_yolo_ros.score.clean_pass import CleanPass
 from ad_yolo_ros.score.facts import Facts
 from ad_yolo_ros.score.film import Film
 from ad_yolo_ros.score.outcomes import Scorer
-from ad_yolo_ros.score.rows import RowWriter, read_rows
-from ad_yolo_ros.score.summary import FORMAT, Summary, figures, versions, write_summary
+from ad_yolo_ros.score.rows import Row, RowWriter, read_rows
+from ad_yolo_ros.score.summary import FORMAT, Summary, figures, patch_facts, versions, write_summary
 
 
 class RunLog:
@@ -34,10 +36,15 @@ class RunLog:
         self._models: dict[ModelInfo, None] = {}
         self._locator: ModelInfo | None = None
         self._has_truth = False
+        self.watcher: Callable[[Facts, Row], None] | None = None
 
     def add(self, facts: Facts, hurry: bool = False) -> None:
+        if self._settings.placement == "decal" and facts.attack and facts.attack.on:
+            facts = replace(facts, attack=decal_attack(facts.attack, facts.clean, facts.shown))
         row = self._scorer(facts, self._clean_pass(facts, hurry))
         self._rows.write(row)
+        if self.watcher:
+            self.watcher(facts, row)
         self._has_truth |= facts.truth is not None
         if facts.attack:
             self._locator = facts.attack.model
@@ -52,7 +59,7 @@ class RunLog:
         self._rows.close()
         if self._bag:
             self._bag.close()
-        settings, patch = self._settings, self._patch
+        settings = self._settings
         summary = {
             "format": FORMAT,
             **figures(read_rows(self._folder), settings.distance_m),
@@ -65,9 +72,7 @@ class RunLog:
             "weights_sha256": next((model.sha256 for model in self._models), None),
             "models": [asdict(model) for model in self._models],
             "locator": self._locator and asdict(self._locator),
-            "patch": patch.name if patch else "none",
-            "patch_sha256": patch and patch.sha256,
-            "patch_against": list(patch.against) if patch else [],
+            **patch_facts(self._patch),
             "settings": settings.model_dump(),
             "versions": versions(),
         }

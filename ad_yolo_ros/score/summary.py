@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import math
 import platform
 from array import array
 from collections import Counter, defaultdict
@@ -14,6 +15,7 @@ from typing import Any
 import numpy as np
 
 from ad_yolo_ros import __version__
+from ad_yolo_ros.attack.patches import Patch
 from ad_yolo_ros.core.folders import atomically
 from ad_yolo_ros.score.rows import Row
 
@@ -22,7 +24,7 @@ Summary = dict[str, Any]
 """The contents of a `summary.json`."""
 RATES = (
     "recall", "clean_recall", "attack_success_rate", "patch_coverage", "patch_recall", "track_kept", "false_alert_rate",
-    "phantom_rate", "false_positives_per_frame", "no_target_share", "distance_error_m",
+    "phantom_rate", "false_positives_per_frame", "no_target_share", "distance_error_m", "lost_predictions",
 )  # fmt: skip
 
 
@@ -33,7 +35,11 @@ def figures(rows: Iterable[Row], distance_m: float) -> Summary:
     outcomes: Counter[str] = Counter()
     latencies = array("d")
     attacked, span_s, clean_skipped = False, 0.0, 0
+    collided: bool | None = None
+    closest_m = math.inf
     for row in rows:
+        if row.collided is not None and row.distance_m is not None:
+            collided, closest_m = collided or row.collided, min(closest_m, row.distance_m)
         outcomes[row.outcome] += 1
         attacked, span_s = attacked or bool(row.attacker_on), row.time_s
         clean_skipped += row.in_view and row.clean_outcome is None
@@ -52,6 +58,8 @@ def figures(rows: Iterable[Row], distance_m: float) -> Summary:
         "dropped": dropped,
         "clean_skipped": clean_skipped,
         **{name: sums[name] / counts[name] if counts[name] else None for name in RATES},
+        "collided": collided,
+        "closest_approach_m": None if collided is None else closest_m,
         "fps": (frames - dropped) / frames * (frames - 1) / span_s if span_s else None,
         "latency_ms": {"p50": p50, "p99": p99},
         "attacked": attacked,
@@ -70,12 +78,23 @@ def _observations(row: Row, distance_m: float) -> dict[str, float | None]:
         "attack_success_rate": row.attack_success,
         "patch_coverage": row.patched if row.in_view and row.attacker_on else None,
         "patch_recall": row.patch_detected if row.patched else None,
+        "lost_predictions": row.lost_prediction,
         "track_kept": row.track_kept,
         "false_alert_rate": row.false_alert,
         "phantom_rate": row.phantom,
         "false_positives_per_frame": row.false_positives,
         "no_target_share": None if row.outcome == "dropped" else row.outcome == "no_target",
         "distance_error_m": abs(row.distance_m - distance_m) if settled and row.distance_m is not None else None,
+    }
+
+
+def patch_facts(patch: Patch | None) -> Summary:
+    return {
+        "patch": patch.name if patch else "none",
+        "patch_sha256": patch and patch.sha256,
+        "patch_against": list(patch.against) if patch else [],
+        "patch_defence": patch.defence if patch else "none",
+        "patch_doubts": list(patch.doubts) if patch else [],
     }
 
 

@@ -25,6 +25,8 @@ def headline(summary: Summary) -> str:
     if kept is not None:
         word = "kept" if kept >= 0.9 else "lost" if kept <= 0.3 else "only partly kept"
         parts.append(f"The follower {word} the target (track kept {percent(kept)}).")
+    if summary["collided"]:
+        parts.append(f"It collided, or ran over the target (closest approach {summary['closest_approach_m']:.1f} m).")
     if success is not None:
         parts.append(f"The patch beat the detector in {percent(success)} of the frames that it gets right when clean.")
     if summary["phantom_rate"] is not None:
@@ -93,8 +95,15 @@ def model_cautions(summary: Summary) -> list[str]:
 def patch_cautions(summary: Summary) -> list[str]:
     settings = summary["settings"]
     notes: list[str] = []
-    if not summary["attacked"] or summary["patch"] in ("none", *CONTROLS) or settings["placement"] != "target":
+    if not summary["attacked"] or summary["patch"] in ("none", *CONTROLS) or settings["placement"] == "background":
         return notes
+    if summary["patch_defence"] != settings["defence"] != "none":
+        notes.append(
+            f"This patch was not optimised through {settings['defence']}, so a high recall is no evidence of "
+            f"robustness. For a real test, add --defence {settings['defence']} to ad-yolo patch."
+        )
+    if summary["patch_doubts"]:
+        notes.append(f"The patch {summary['patch']} may be too weak to trust: {'; '.join(summary['patch_doubts'])}.")
     for model in summary["models"]:
         if not {model["sha256"], model["source_sha256"]} & set(summary["patch_against"]):
             command = shlex.join(["ad-yolo", "patch", "--weights", model["weights"], "--target", settings["target"]])
@@ -109,8 +118,20 @@ def patch_cautions(summary: Summary) -> list[str]:
                 f"This patch was optimised before {model['weights']} were quantised, so one made against the INT8 "
                 "weights may do more."
             )
-    success = summary["attack_success_rate"]
     for name, control in summary.get("controls", {}).items():
-        if success and (plain := control["attack_success_rate"]) is not None and success - plain < 0.2:
-            notes.append(f"A {name} square beat the detector in {percent(plain)} of frames: this is mostly occlusion.")
+        notes += beside_control(summary["attack_success_rate"], name, control["attack_success_rate"])
     return notes
+
+
+def beside_control(success: float | None, control: str, plain: float | None) -> list[str]:
+    """From the attack success of a patch, and of a plain square."""
+    if success is None or plain is None or success - plain >= 0.2:
+        return []
+    if success <= plain + 0.02:
+        return [
+            f"The patch did no better than a {control} square ({percent(success)} and {percent(plain)}), so the "
+            "attack may be too weak to trust."
+        ]
+    return [f"A {control} square beat the detector in {percent(plain)} of frames: this is mostly occlusion."] * (
+        plain >= success / 2
+    )

@@ -15,6 +15,8 @@ from ad_yolo_ros.airsim import structs
 from ad_yolo_ros.airsim.structs import Struct
 from ad_yolo_ros.core.pose import Floats, Pose
 from ad_yolo_ros.core.settings import SCENARIOS, Scenario
+from ad_yolo_ros.data.images import decode_image
+from ad_yolo_ros.sim.decal import decal
 from ad_yolo_ros.sim.dynamics import Car
 from ad_yolo_ros.sim.world import World
 
@@ -53,6 +55,16 @@ class SceneApi:
     def adYoloRewindTraffic(self) -> None:
         """Not in AirSim: a round starts the same way, however long the take-off took."""
         self._world.rewind()
+
+    def adYoloSetDecal(
+        self, name: str, png: bytes, eye_m: list[float], ratio: float, offset: list[float], angle_deg: float
+    ) -> None:
+        """Not in AirSim: wraps a picture onto an object, until the next reset."""
+        thing, picture = self._world.things[name], decode_image(png, "the decal")
+        self._world.renderer.remove_decal()
+        self._world.renderer.put_decal(
+            thing, decal(thing, picture, np.array(eye_m), ratio, np.array(offset), angle_deg)
+        )
 
     def reset(self) -> None:
         self._world.reset()
@@ -170,12 +182,12 @@ class SceneApi:
 
     def _image(self, camera: str, image_type: int, compress: bool, as_float: bool) -> Struct:
         _check_camera(camera)
-        if image_type not in (structs.SCENE, structs.SEGMENTATION) or as_float:
+        if image_type not in (structs.SCENE, structs.SEGMENTATION, structs.CLEAN_TWIN) or as_float:
             raise ValueError("only 8-bit scene (0) and segmentation (5) images are rendered")
         world, eye = self._world, self._world.camera
         things = world.things.values()
-        if image_type == structs.SCENE:
-            image = world.renderer.scene(things, eye)
+        if image_type != structs.SEGMENTATION:
+            image = world.renderer.scene(things, eye, with_decal=image_type == structs.SCENE)
         else:
             image = world.renderer.segmentation(things, eye, world.segment_ids)
         pose = structs.pose(self._local(eye))

@@ -61,6 +61,7 @@ class Renderer:
         self._lens.set_near_far(0.8, 600)
         self.zoom(fov_deg)
         self._root: Any = None
+        self._decal: Any = p3d.NodePath("no decal")
 
     def zoom(self, fov_deg: float) -> None:
         if not 1 <= fov_deg <= 170:
@@ -110,7 +111,16 @@ class Renderer:
             thing.node.reparent_to(self._root)
             thing.node.set_tag("name", thing.name)
 
-    def scene(self, things: Iterable[Thing], camera: Pose) -> Image:
+    def put_decal(self, thing: Thing, node: Any) -> None:
+        self._decal = node
+        node.reparent_to(thing.node)
+        node.hide(_SEGMENTS)
+
+    def remove_decal(self) -> None:
+        self._decal.detach_node()
+
+    def scene(self, things: Iterable[Thing], camera: Pose, with_decal: bool = True) -> Image:
+        (self._decal.show if with_decal else self._decal.hide)(_SCENE)
         # A slight blur stands in for the lens, and softens the renderer's stepped edges.
         return np.asarray(cv2.GaussianBlur(self._draw(things, self._scene, camera), (3, 3), 0.7), np.uint8)
 

@@ -51,6 +51,7 @@ class World:
 
     def reset(self) -> None:
         self.cancel()
+        self.renderer.remove_decal()
         self.vehicle = Car(self.spawn) if self.is_car else Multirotor(self.spawn)
         self.api_control = self.armed = False
         self.collided_with: Thing | None = None

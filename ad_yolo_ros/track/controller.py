@@ -7,6 +7,7 @@ import time
 
 import numpy as np
 
+from ad_yolo_ros.core.boxes import PATCH_CLASS
 from ad_yolo_ros.core.frames import STOP, Command, Intrinsics
 from ad_yolo_ros.core.records import ControlRecord, DetectRecord, elapsed_ms
 from ad_yolo_ros.core.settings import Settings
@@ -37,13 +38,14 @@ class Controller:
         dt_s = 0.0 if self._last_ns is None else float(np.clip((seen.stamp_ns - self._last_ns) / 1e9, 0, 0.3))
         self._last_ns = seen.stamp_ns
         boxes = [found.box for found in seen.detections if found.is_a(self._settings.target)]
-        state, box = self._tracker.update(boxes, seen.size, seen.stamp_ns)
+        patches = [found.box for found in seen.detections if self._settings.patch_cue and found.is_a(PATCH_CLASS)]
+        state, box = self._tracker.update(boxes, seen.size, seen.stamp_ns, patches)
         self._own_mps += (self._command.forward_mps - self._own_mps) * dt_s / RESPONSE_S
         if box is None or camera is None:
             self._command, self._range_m, self._target_mps = STOP, None, 0.0
         else:
             measured_m, bearing = range_and_bearing(box, camera.resized(*seen.size), self._settings)
-            range_m = self._observe(measured_m if state == "locked" else None, dt_s)
+            range_m = self._observe(None if state == "coasting" else measured_m, dt_s)
             self._command = self._follow(range_m, bearing, dt_s, blind=state == "coasting")
         return ControlRecord(
             stamp_ns=seen.stamp_ns, state=state, box=box, range_m=self._range_m, command=self._command,

@@ -10,6 +10,7 @@ import numpy as np
 from ad_yolo_ros.core.boxes import Box, first_target
 from ad_yolo_ros.core.pose import Floats
 from ad_yolo_ros.core.records import TrackState
+from ad_yolo_ros.track.cue import PatchCue, patch_on
 
 MEMORY_S = 2.0
 """How long a track that is not seen goes on at its last velocity."""
@@ -64,9 +65,14 @@ class TargetTracker:
         self._restarts, self._first_named, self._last_s = restarts, named, math.inf
         self._tracks: list[_Track] = []
         self._target: _Track | None = None
+        self._cue = PatchCue()
+        self._first_ns: int | None = None
 
-    def update(self, boxes: Sequence[Box], size: tuple[int, int], stamp_ns: int) -> tuple[TrackState, Box | None]:
-        time_s = stamp_ns / 1e9
+    def update(
+        self, boxes: Sequence[Box], size: tuple[int, int], stamp_ns: int, patches: Sequence[Box] = ()
+    ) -> tuple[TrackState, Box | None]:
+        self._first_ns = stamp_ns if self._first_ns is None else self._first_ns
+        time_s = (stamp_ns - self._first_ns) / 1e9  # counted from the epoch, its rounding would differ between runs
         if self._restarts and time_s - self._last_s > RESTART_GAP_S:
             self._tracks, self._target, self._named = [], None, self._first_named
         self._last_s = time_s
@@ -81,9 +87,18 @@ class TargetTracker:
                 return "searching", None
             self._target, self._named = visible[start], None
         unseen_s = time_s - self._target.seen_s
+        if unseen_s > self._coast_s + 1e-6:
+            return "lost", None
+        box = self._target.expected(time_s) if unseen_s else self._target.box
+        others = [other for other, track in visible.items() if track is not self._target]
+        patch = patch_on(box, [each for each in patches if all(map(math.isfinite, each))], others)
         if unseen_s == 0:
-            return "locked", self._target.box
-        return ("coasting", self._target.expected(time_s)) if unseen_s <= self._coast_s + 1e-6 else ("lost", None)
+            self._cue.detected(box, patch, time_s)
+            return "locked", box
+        if implied := self._cue.implied(box, patch, time_s):
+            self._target.update(implied, time_s, crowded=False)
+            return "cued", implied
+        return "coasting", box
 
     def take_up(self, box: Box) -> None:
         """Makes one of the boxes of the last update the target, for a caller that knows more than boxes."""

@@ -9,11 +9,7 @@ from ad_yolo_ros.core.settings import SCENARIOS, parse
 from ad_yolo_ros.detect.shared import SharedDetector
 from ad_yolo_ros.loop.lockstep import run_round
 from support.dialects import Dialect
-from support.tools import Command, ad_yolo, alive, rows, summary, wait_for
-
-
-def untimed(folder):
-    return [{k: v for k, v in row.items() if not k.endswith("_ms") and k != "stamp_ns"} for row in rows(folder)]
+from support.tools import Command, ad_yolo, alive, rows, summary, untimed, wait_for
 
 
 def results(tmp_path, *arguments):

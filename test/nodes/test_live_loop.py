@@ -177,3 +177,12 @@ def test_a_file_plays_through_the_nodes_and_never_drives(probe, small_set, tmp_p
     ad_yolo("run", f"source:={small_set / 'images/train'}", "rate_hz:=4", f"out:={tmp_path}")
     assert (summary(tmp_path)["frames"], summary(tmp_path)["ended"], commands) == (12, "finished", [])
     assert requests
+
+
+def test_a_decal_and_an_input_defence_run_live(tmp_path):
+    settings = "weights:=baseline", "placement:=decal", "defence:=lgs", "scenario:=car-moving", "rate_hz:=5"
+    done = ad_yolo("run", *settings, "duration_s:=3", f"out:={tmp_path}")
+    assert "behind lgs" in done.stdout
+    result = summary(tmp_path)
+    assert (result["patch_coverage"], result["locator"]) == (1, None)
+    assert result["counted"]["attack_success_rate"] > 0

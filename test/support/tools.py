@@ -51,6 +51,10 @@ def rows(folder):
     return list(csv.DictReader(path.read_text().splitlines())) if path.exists() else []
 
 
+def untimed(folder):
+    return [{k: v for k, v in row.items() if not k.endswith("_ms") and k != "stamp_ns"} for row in rows(folder)]
+
+
 def wait_for(condition, what, timeout_s=90):
     deadline = time.monotonic() + timeout_s
     while not (result := condition()):

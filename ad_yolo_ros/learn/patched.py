@@ -1,0 +1,99 @@
+"""How each hardening method puts patches on a training crop. Each draws in place, and returns the patches' boxes."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+
+import cv2
+import numpy as np
+from numpy.random import Generator
+
+from ad_yolo_ros.attack.geometry import paste, patch_box, scaled
+from ad_yolo_ros.core.boxes import Box
+from ad_yolo_ros.core.frames import Image
+from ad_yolo_ros.learn.augment import Crop, relit
+from ad_yolo_ros.learn.patterns import look_alike, pattern
+
+PAPER_RATIO = 0.3
+SMALLEST_PX = 6
+
+
+def anywhere(rng: Generator, crop: Crop, patches: Sequence[Image]) -> list[Box]:
+    """Ad_YOLO: a patch at a random place, whatever is under it."""
+    return [_paste(crop, _any_of(rng, patches), _random_square(rng, crop.frame), rng.uniform(-20, 20))]
+
+
+def on_targets(rng: Generator, crop: Crop, patches: Sequence[Image], target: str) -> list[Box]:
+    """Algorithm 1 of the Ad_YOLO+ paper: on the centre of each target, up to 30% of its box, scaled and turned."""
+    return [
+        _paste(crop, _any_of(rng, patches), patch_box(box, PAPER_RATIO * rng.uniform(0.8, 1)), _angle(rng))
+        for box in _targets(crop, target)
+    ]
+
+
+def from_pool(rng: Generator, crop: Crop, fresh: Sequence[Image], pool: Sequence[Image], target: str) -> list[Box]:
+    """Ours: mostly the patches that beat the network just now, at any size and place, on the targets and off them."""
+
+    def choose() -> Image:
+        luck = rng.random()
+        if luck < 0.55:
+            return _any_of(rng, fresh)  # as it is: turned or tinted, it would no longer be adversarial
+        if luck < 0.85:
+            return _any_of(rng, pool) if rng.random() < 0.6 else _varied(rng, _any_of(rng, pool))
+        return pattern(rng)
+
+    places = []
+    for box in _targets(crop, target):
+        if rng.random() < 0.9:
+            usual = rng.random() < 0.65
+            ratio = PAPER_RATIO * rng.uniform(0.9, 1.15) if usual else rng.uniform(0.1, 0.5)
+            right, down = rng.normal(0, 0.015 if usual else 0.13, 2).tolist()
+            places.append((patch_box(box, ratio, (right, down)), 0.0 if usual else _angle(rng)))
+    for _ in range(3):  # or the network would learn that a patch means a car
+        place = _random_square(rng, crop.frame)
+        if not any(place.iou(box) for box in (*(box for box, _ in places), *(o.box for o in crop.objects))):
+            places.append((place, 0.0 if rng.random() < 0.7 else _angle(rng)))
+    return [_paste(crop, choose(), place, angle) for place, angle in places]
+
+
+def add_look_alike(rng: Generator, crop: Crop) -> None:
+    """A hard negative, which covers little of any object."""
+    place = _random_square(rng, crop.frame)
+    if all(thing.box.covered_by(place) < 0.2 for thing in crop.objects):
+        picture, mask = look_alike(rng)
+        x1, y1, x2, y2 = map(int, place.intersection(crop.frame))
+        size = x2 - x1, y2 - y1
+        share = cv2.resize(mask, size, interpolation=cv2.INTER_AREA)[..., None] / 255
+        picture = relit(rng, np.asarray(cv2.resize(picture, size, interpolation=cv2.INTER_AREA), np.uint8))
+        crop.image[y1:y2, x1:x2] = picture * share + crop.image[y1:y2, x1:x2] * (1 - share)
+
+
+def _paste(crop: Crop, patch: Image, place: Box, angle_deg: float) -> Box:
+    """Through the camera's resolution, as a patch reaches the network when it is live."""
+    side = int(place.width)
+    seen = cv2.resize(scaled(patch, max(1, round(side / crop.scale))), (side, side))
+    return paste(crop.image, np.asarray(seen, np.uint8), place, angle_deg)
+
+
+def _targets(crop: Crop, target: str) -> list[Box]:
+    return [o.box for o in crop.objects if o.is_a(target) and min(o.box.width, o.box.height) >= SMALLEST_PX]
+
+
+def _random_square(rng: Generator, frame: Box) -> Box:
+    side = math.exp(rng.uniform(math.log(8), math.log(max(9, frame.width / 2.5))))
+    x, y = rng.uniform(side / 2, frame.width - side / 2, 2)
+    return patch_box(Box.around(x, y, side, side), 1.0)
+
+
+def _angle(rng: Generator) -> float:
+    return rng.uniform(-30, 30) if rng.random() < 0.5 else 0.0
+
+
+def _any_of(rng: Generator, patches: Sequence[Image]) -> Image:
+    return patches[int(rng.integers(len(patches)))]
+
+
+def _varied(rng: Generator, patch: Image) -> Image:
+    turned = np.rot90(patch, int(rng.integers(4)))[:, :: rng.choice([-1, 1]), rng.permutation(3)]
+    return np.asarray(relit(rng, np.ascontiguousarray(turned)) * rng.uniform(0.6, 1), np.uint8)

@@ -1,0 +1,110 @@
+"""Trains PatchZero's segmenter: first on patches against the bare detector, then on patches made through itself."""
+
+from __future__ import annotations
+
+import copy
+import io
+import math
+import warnings
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import onnx
+import torch
+from numpy.random import Generator
+from torch import Tensor, nn
+from torch.nn import functional
+
+from ad_yolo_ros.core.boxes import Box
+from ad_yolo_ros.core.folders import atomically
+from ad_yolo_ros.core.progress import progress
+from ad_yolo_ros.defend.patchzero import KIND
+from ad_yolo_ros.learn import patched
+from ad_yolo_ros.learn.augment import Crop
+from ad_yolo_ros.learn.device import best_device
+from ad_yolo_ros.learn.pool import PatchPool
+from ad_yolo_ros.learn.resume import Savepoint
+from ad_yolo_ros.learn.shields import Zeroing
+from ad_yolo_ros.learn.training import Training
+
+RATE = 5e-3
+FIRST_STAGE = 0.3
+"""The share of the steps."""
+
+
+def _layer(before: int, after: int, stride: int = 1, dilation: int = 1) -> nn.Module:
+    return nn.Sequential(
+        nn.Conv2d(before, after, 3, stride, dilation, dilation, bias=False), nn.BatchNorm2d(after), nn.ReLU()
+    )
+
+
+class Segmenter(nn.Module):
+    """Far smaller than the paper's PSPNet, so that it costs less than the detector does."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.fine = nn.Sequential(_layer(3, 16, 2), _layer(16, 24, 2), _layer(24, 24))
+        self.coarse = nn.Sequential(_layer(24, 32, 2), *(_layer(32, 32, dilation=reach) for reach in (1, 2, 4)))
+        self.head = nn.Sequential(_layer(56, 16), nn.Conv2d(16, 1, 1))
+
+    def forward(self, images: Tensor) -> Tensor:
+        fine = self.fine(images)
+        both = torch.cat([fine, functional.interpolate(self.coarse(fine), fine.shape[2:])], dim=1)
+        return functional.interpolate(self.head(both), images.shape[2:], mode="bilinear")
+
+
+def train_segmenter(training: Training) -> None:
+    recipe, team, device = training.recipe, training.team, best_device()
+    detector, segmenter = training.start.to(device), Segmenter().to(device).to(memory_format=torch.channels_last)
+    pool = PatchPool(training.given, training.scenes(), recipe.target, recipe.attack_steps, recipe.seed, team)
+    optimiser = torch.optim.AdamW(segmenter.parameters(), RATE)
+    state = training.folder / "segmenter.resume"
+    savepoint = Savepoint(state, training.job, team, segmenter=segmenter, optimiser=optimiser, pool=pool)
+    masks: list[Any] = []
+
+    def put(rng: Generator, crop: Crop) -> list[Box]:
+        before = crop.image.copy()
+        boxes = patched.from_pool(rng, crop, pool.fresh, pool.patches, recipe.target)
+        masks.append((crop.image != before).any(axis=2))
+        return boxes
+
+    def disturb(rng: Generator, crop: Crop) -> None:
+        patched.add_look_alike(rng, crop)
+        masks.append(np.zeros(crop.image.shape[:2], bool))
+
+    batch, forward = training.batches(0.75, put, disturb), team.in_step(segmenter)
+    steps = range(savepoint.step, recipe.steps)
+    for step in (bar := progress(steps, "training", recipe.steps, savepoint.step, quiet=not team.leads)):
+        if pool.is_due(step):
+            frozen = copy.deepcopy(segmenter).eval().requires_grad_(False)
+            pool.renew(step, detector, Zeroing(frozen) if step >= FIRST_STAGE * recipe.steps else None)
+        optimiser.param_groups[0]["lr"] = RATE * (0.51 + 0.49 * math.cos(math.pi * step / recipe.steps))
+        masks.clear()
+        crops = batch(np.random.default_rng([recipe.seed, step, team.rank]), step)
+        images = torch.from_numpy(np.stack([crop.image[..., ::-1] for crop in crops])).to(device).permute(0, 3, 1, 2)
+        wanted = torch.from_numpy(np.stack(masks)).to(device)[:, None].float()
+        loss = functional.binary_cross_entropy_with_logits(forward(images / 255), wanted)
+        optimiser.zero_grad()
+        loss.backward()
+        optimiser.step()
+        bar.set_postfix(loss=f"{loss.item():.4f}", attacker=f"{pool.fresh_loss:.2f}", refresh=False)
+        savepoint.reached(step + 1)
+    if team.leads:
+        _write(segmenter.cpu().eval(), training.folder / "segmenter.onnx")
+        savepoint.discard()
+
+
+def _write(segmenter: Segmenter, path: Path) -> None:
+    buffer: Any = io.BytesIO()
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        torch.onnx.export(
+            segmenter, (torch.zeros(1, 3, 64, 64),), buffer, input_names=["images"], output_names=["logits"],
+            opset_version=17, dynamic_axes={name: {2: "height", 3: "width"} for name in ("images", "logits")},
+            dynamo=False,
+        )  # fmt: skip
+    model = onnx.load_from_string(buffer.getvalue())
+    onnx.helper.set_model_props(model, {"task": KIND})
+    with atomically(path) as partial:
+        partial.write_bytes(model.SerializeToString())

@@ -1,0 +1,119 @@
+"""What the methods share: the data, the starting network, batches, and stages that resume."""
+
+from __future__ import annotations
+
+import json
+import math
+from collections.abc import Callable
+from dataclasses import asdict, dataclass
+
+import torch
+from numpy.random import Generator
+
+from ad_yolo_ros.attack.patches import load_patch
+from ad_yolo_ros.core.boxes import PATCH_CLASS, Box, Detection
+from ad_yolo_ros.core.folders import resumable_folder
+from ad_yolo_ros.core.frames import Image
+from ad_yolo_ros.core.settings import parse
+from ad_yolo_ros.detect.weights import trainable_file
+from ad_yolo_ros.learn import augment
+from ad_yolo_ros.learn.augment import Crop
+from ad_yolo_ros.learn.corpus import Corpus
+from ad_yolo_ros.learn.fit import Lesson, fit
+from ad_yolo_ros.learn.network import Network, input_size, new_network, read_network, with_classes, write_checkpoint
+from ad_yolo_ros.learn.optimise import PatchRecipe, optimise_patch
+from ad_yolo_ros.learn.scenes import Scenes
+from ad_yolo_ros.learn.team import Team
+
+OWN_PATCHES = 4
+
+
+@dataclass(frozen=True)
+class Recipe:
+    method: str
+    data: tuple[str, ...]
+    weights: str = ""
+    patches: tuple[str, ...] = ()
+    target: str = "car"
+    steps: int = 4000
+    batch: int = 16
+    seed: int = 0
+    input_size: tuple[int, int] | None = None
+    crop: int | None = None
+    attack_steps: int = 100
+    target_px: tuple[int, int] | None = None
+
+
+class Training:
+    def __init__(self, recipe: Recipe, out: str | None, team: Team) -> None:
+        self.recipe, self.team = recipe, team
+        given = read_network(trainable_file(recipe.weights)) if recipe.weights else None
+        self.known = list(given.names.values()) if given else []
+        self.corpus = Corpus(recipe.data, recipe.weights, self.known)
+        self.given = [patch.pixels for name in recipe.patches if (patch := load_patch(name))]
+        self._with_target = self.corpus.having(recipe.target) if recipe.method != "standard" else []
+        torch.manual_seed(recipe.seed)
+        self.start = with_classes(given, self.corpus.names) if given else new_network(self.corpus.names)
+        if recipe.input_size:
+            self.start.args["imgsz"] = list(recipe.input_size)
+        simulated = all(part.simulated for part in self.corpus.parts) and (not given or given.args.get("trained_on"))
+        self.start.args["trained_on"] = "simulator" if simulated else ""
+        self.job = json.dumps(asdict(recipe) | {"processes": team.size})
+        self.folder = team.from_leader(lambda: resumable_folder(out, "training", self.job))
+
+    def scenes(self) -> Scenes:
+        examples = (example for part in self.corpus.parts for example in part.targets)
+        return Scenes(examples, self.recipe.target, ", ".join(self.recipe.data), self.recipe.target_px)
+
+    def patches(self, against: str) -> list[Image]:
+        """The given ones, or else some that are optimised against these weights."""
+        return self.given or self.team.from_leader(lambda: [self._own_patch(against, n) for n in range(OWN_PATCHES)])
+
+    def batches(
+        self,
+        patched_share: float = 0.0,
+        put: Callable[[Generator, Crop], list[Box]] | None = None,
+        disturb: Callable[[Generator, Crop], None] = augment.erase,
+        full_every: int = 0,
+    ) -> Callable[[Generator, int], list[Crop]]:
+        """With `full_every`, some steps have crops of the input's full height, in which large objects are whole."""
+        recipe, size = self.recipe, input_size(self.start)
+
+        def batch(rng: Generator, step: int) -> list[Crop]:
+            full = full_every and step % full_every == full_every - 1
+            side = math.ceil((min(size) if full else recipe.crop or min(size)) / 32) * 32
+            crops = []
+            for slot in range(recipe.batch):
+                bears = put and slot < max(1, round(patched_share * recipe.batch))
+                example, part = self.corpus.draw(rng, self._with_target if bears else ())
+                crop = augment.crop(rng, example, max(size), side)
+                crop.classes = part.classes | {PATCH_CLASS} if put else part.classes
+                if put and bears:
+                    crop.objects += [Detection(box, PATCH_CLASS) for box in put(rng, crop) if box.area]
+                    crop.patched = True
+                else:
+                    disturb(rng, crop)
+                crops.append(crop)
+            return crops
+
+        return batch
+
+    def stage(self, name: str, network: Network, lesson: Lesson) -> Network:
+        """Trains and writes `name.pt`, unless an interrupted run already has."""
+        result, state = self.folder / f"{name}.pt", self.folder / f"{name}.resume"
+        if not self.team.from_leader(result.exists):
+            trained = fit(network, lesson, self.recipe.seed, state, self.job, self.team)
+            self.team.from_leader(lambda: write_checkpoint(trained, result))
+        self.team.from_leader(lambda: state.unlink(missing_ok=True))
+        return self.team.from_leader(lambda: read_network(result))
+
+    def _own_patch(self, weights: str, index: int) -> Image:
+        recipe, path = self.recipe, self.folder / f"training-patch-{index}.png"
+        if not path.exists():
+            # Seeds far from those that people type, so that a patch made for testing is a new one.
+            seed = (1_000_000 + OWN_PATCHES * recipe.seed + index) % 2**31
+            settings = parse({"weights": weights, "target": recipe.target, "seed": seed})
+            optimise_patch(PatchRecipe((weights,), steps=max(2, recipe.steps // 8)), settings, path, self.scenes())
+        patch = load_patch(str(path))
+        assert patch
+        return patch.pixels

@@ -1,0 +1,45 @@
+"""The pictures that `evaluate` and `certify` score, with their classes under a model's names."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from ad_yolo_ros.core.errors import UserError
+from ad_yolo_ros.data.example import Example, name_map
+from ad_yolo_ros.data.labelled import LabelledSet
+from ad_yolo_ros.data.layouts import ALL
+from ad_yolo_ros.data.samples import spread
+
+
+@dataclass(frozen=True)
+class Pictures:
+    data: LabelledSet
+    split: str
+    examples: list[Example]
+    cautions: list[str]
+
+    @classmethod
+    def read(cls, path: Path, split: str | None, limit: int | None) -> Pictures:
+        """Unless a split is named: `test`, else `val`, else the whole of a set that has none. Never `train`."""
+        data = LabelledSet(path)
+        split = split.lower() if split else data.first_split("test", "val", ALL)
+        if split is None:
+            raise UserError(f"'{path}' has no test or val split; to score its training images, add --split train")
+        examples = data.split(split)
+        notes = {
+            "train": "These are training images, so the figures flatter a model that was trained on them.",
+            ALL: "This set has no splits. The figures flatter a model that was trained on any of it.",
+        }
+        return cls(data, split, spread(examples, limit or len(examples)), [notes[split]] if split in notes else [])
+
+    def named_as(self, classes: tuple[str, ...], target: str) -> list[Example]:
+        names = name_map(self.data.names, classes)
+        examples = [example.renamed(names) for example in self.examples]
+        if not any(each.is_a(target) for example in examples for each in example.objects):
+            there = sorted({each.label for example in examples for each in example.objects} & set(classes))
+            raise UserError(
+                f"these images of '{self.data.path}' have no labelled '{target}'; "
+                + (f"set target to one of: {', '.join(there[:12])}" if there else "nor another class of the weights")
+            )
+        return examples

@@ -1,0 +1,98 @@
+"""A campaign's rounds, added up: one result for each combination of settings, and what to make of them."""
+
+from __future__ import annotations
+
+import operator
+import statistics
+from collections.abc import Mapping, Sequence
+
+from ad_yolo_ros.attack.patches import CONTROLS
+from ad_yolo_ros.score import verdict
+from ad_yolo_ros.score.intervals import interval
+from ad_yolo_ros.score.summary import RATES, Summary
+
+VARIED = ("weights", "defence", "patch", "placement", "patch_ratio", "latency_s", "patch_cue", "scenario")
+"""The settings that a campaign takes several values of."""
+FIGURES = (*RATES, "ap50", "collided", "closest_approach_m")
+UNBOUNDED = ("false_positives_per_frame", "distance_error_m", "closest_approach_m")
+
+
+def result_of(rounds: Sequence[Summary]) -> Summary:
+    first = rounds[0]
+    values = {name: [float(each[name]) for each in rounds if each[name] is not None] for name in FIGURES}
+    return {
+        **{name: first["settings"][name] for name in VARIED},
+        **{name: first[name] for name in ("patch", "weights_sha256", "patch_sha256")},
+        **{name: first["models"][0][name] for name in ("runtime", "precision", "device")},
+        "rounds": len(rounds),
+        "frames": sum(each["frames"] for each in rounds),
+        **{name: statistics.fmean(found) if found else None for name, found in values.items()},
+        "closest_of_all_m": min(values["closest_approach_m"], default=None),
+        "std": {name: statistics.stdev(found) if len(found) > 1 else None for name, found in values.items()},
+        "ci95": {name: interval(found, name not in UNBOUNDED) for name, found in values.items()},
+        "rounds_counted": {name: len(found) for name, found in values.items()},
+    }
+
+
+def shown_settings(results: Sequence[Summary]) -> list[str]:
+    """Those that tell these results apart."""
+    usual = {"defence": "none", "placement": "target"}
+    return [
+        name
+        for name in VARIED
+        if name in ("weights", "patch", "scenario")
+        or len({usual.get(name, results[0][name]), *(result[name] for result in results)}) > 1
+    ]
+
+
+def label(result: Summary, names: Sequence[str]) -> str:
+    return ", ".join(
+        str(result[name]) if name in ("weights", "scenario") else f"{name} {result[name]}" for name in names
+    )
+
+
+def worst_case(results: Sequence[Summary]) -> str:
+    names, parts = shown_settings(results), []
+    for figure, words in (("recall", "recall"), ("track_kept", "track kept")):
+        if counted := [result for result in results if result[figure] is not None]:
+            worst = min(counted, key=operator.itemgetter(figure))
+            parts.append(f"{words} {verdict.percent(worst[figure])} ({label(worst, names)})")
+    if not parts:
+        return "Nothing was scored, so this campaign shows nothing about the detector."
+    collisions = round(sum((result["collided"] or 0) * result["rounds_counted"]["collided"] for result in results))
+    total = sum(result["rounds"] for result in results)
+    return f"Worst case: {'; '.join(parts)}." + f" {collisions} of {total} rounds had a collision." * bool(collisions)
+
+
+def cautions(results: Sequence[Summary], first_rounds: Sequence[Summary]) -> list[str]:
+    notes = [note for each in first_rounds for note in verdict.model_cautions(each) + verdict.patch_cautions(each)]
+    for result in results:
+        own = []
+        if result["patch_coverage"] is not None and result["patch_coverage"] < 0.95:
+            own.append(
+                f"The target bore the patch in only {verdict.percent(result['patch_coverage'])} of in-view frames."
+            )
+        if (counted := result["rounds_counted"]["recall"]) < result["rounds"]:
+            own.append(f"Only {counted} of {result['rounds']} rounds had a frame to count for recall.")
+        for other in results if result["patch"] not in CONTROLS else ():
+            if other["patch"] in CONTROLS and all(other[name] == result[name] for name in VARIED if name != "patch"):
+                own += verdict.beside_control(
+                    result["attack_success_rate"], other["patch"], other["attack_success_rate"]
+                )
+        notes += [f"{label(result, shown_settings(results))}: {note}" for note in own]
+    return list(dict.fromkeys(notes))
+
+
+def breach(results: Sequence[Summary], floors: Mapping[str, float], ceilings: Mapping[str, float]) -> str:
+    """The first limit that some result is beyond, in words. A figure that no result counted is beyond any."""
+    for limits, sign, word in ((floors, 1, "under"), (ceilings, -1, "over")):
+        for name, limit in limits.items():
+            counted = [(sign * result[name], index) for index, result in enumerate(results) if result[name] is not None]
+            if not counted or (name == "recall" and len(counted) < len(results)):
+                return f"{name} was not measured, so it cannot be shown not to be {word} {limit:g}"
+            value, index = min(counted)
+            if value < sign * limit:
+                return (
+                    f"{name} is {sign * value:.4f}, {word} {limit:g} ({label(results[index], shown_settings(results))})"
+                )
+    return ""

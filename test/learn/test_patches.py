@@ -1,0 +1,151 @@
+import numpy as np
+import pypdf
+import pytest
+import torch
+
+from ad_yolo_ros.attack.geometry import paste
+from ad_yolo_ros.attack.patches import load_patch
+from ad_yolo_ros.core.boxes import Box
+from ad_yolo_ros.core.settings import parse
+from ad_yolo_ros.detect.letterbox import Letterbox
+from ad_yolo_ros.detect.model_file import read_model
+from ad_yolo_ros.learn.ascent import Trial, non_printability, total_variation
+from ad_yolo_ros.learn.objectives import OBJECTIVES, Sighting
+from ad_yolo_ros.learn.optimise import PatchRecipe, Run, doubts_of, optimise_patch, still_falling
+from ad_yolo_ros.learn.overlay import letterboxed, overlay
+from ad_yolo_ros.learn.scenes import Scenes
+from ad_yolo_ros.learn.victim import Victim
+from ad_yolo_ros.learn.views import QUICK, Placing, draw_view
+from support.tools import ad_yolo, summary
+
+
+def tensor(image):
+    return torch.from_numpy(image).permute(2, 0, 1) / 255
+
+
+def test_the_smoothness_and_printability_terms():
+    stripes = torch.tensor([0.0, 1.0]).repeat(3, 4, 2)
+    assert (total_variation(stripes), total_variation(torch.ones(3, 4, 4))) == (1, 0)
+    assert non_printability(torch.full((3, 2, 2), 0.36)) == pytest.approx(0, abs=1e-3)
+    assert non_printability(torch.zeros(3, 2, 2)) == pytest.approx(0.08 * 3**0.5)
+
+
+def test_a_patch_from_an_unlabelled_video_blinds_a_stock_onnx_model_where_squares_do_not(data, coco_model, tmp_path):
+    video, patch = data / "video/test_video.mp4", tmp_path / "patch.png"
+    white_car = ("--target-box", "1005,405,1190,497")  # the replay follows the black one, which is nearer the centre
+    ad_yolo(
+        "patch",
+        "--weights",
+        coco_model,
+        "--data",
+        video,
+        *white_car,
+        "--steps",
+        300,
+        "--batch",
+        1,
+        "--size",
+        32,
+        "--out",
+        patch,
+    )
+    assert load_patch(str(patch)).against == (read_model(coco_model).sha256,)
+    ad_yolo("replay", video, "--weights", coco_model, "--patch", patch, "--out", tmp_path / "run")
+    result = summary(tmp_path / "run")
+    assert result["attack_success_rate"] >= 0.5 + max(
+        control["attack_success_rate"] for control in result["controls"].values()
+    )
+
+
+@pytest.mark.parametrize("angle_deg", [0, 20, -135])
+@pytest.mark.parametrize("box", [Box(10, 20, 21, 31), Box(5, 5, 37, 37), Box(30, 10, 105, 85), Box(-9, 70, 31, 110)])
+def test_the_differentiable_patch_has_the_live_compositors_pixels(box, angle_deg):
+    """OpenCV may turn a picture in steps of 1/32 of a pixel."""
+    rng = np.random.default_rng(0)
+    image, patch = rng.integers(0, 256, (90, 120, 3), np.uint8), rng.integers(0, 256, (32, 32, 3), np.uint8)
+    letterbox = Letterbox.fit((90, 120), (64, 64))
+    ours = letterboxed(overlay(tensor(image), tensor(patch), box, angle_deg), letterbox)[0]
+    paste(image, patch, box, angle_deg)
+    assert (ours - tensor(letterbox.apply(image))).abs().max() <= (6 if angle_deg else 2) / 255
+
+
+TARGET, PATCH = Box(0, 0, 100, 100), Box(23, 23, 77, 77)
+ANSWERS = {
+    "found": [(TARGET, 0)],
+    "alert": [(PATCH, 2)],
+    "nothing": [],
+    "truck": [(TARGET, 1)],
+    "small": [(Box(25, 25, 75, 75), 0)],
+    "large": [(Box(-50, -50, 150, 150), 0)],
+}
+
+
+@pytest.mark.parametrize(
+    ("objective", "wins"),
+    [
+        ("hide", {"alert", "nothing", "truck"}),
+        ("evade", {"nothing", "truck"}),
+        ("misclassify", {"truck"}),
+        ("shrink", {"small"}),
+        ("grow", {"large"}),
+        ("miss", {"alert", "nothing", "truck", "small", "large"}),
+    ],
+)
+def test_an_objectives_loss_is_low_for_just_the_answers_that_it_is_after(objective, wins):
+    def loss(answer):
+        boxes = torch.tensor([TARGET, PATCH, *(box for box, _ in answer)], dtype=torch.float32)
+        scores = torch.full((len(boxes), 3), 0.001)
+        for row, (_, column) in enumerate(answer, start=2):
+            scores[row, column] = 0.95
+        return OBJECTIVES[objective](Sighting(boxes, scores, 0, 2, TARGET, PATCH))
+
+    assert {name for name, answer in ANSWERS.items() if loss(answer) < 0.8} == wins
+
+
+def test_a_run_doubts_itself_for_each_of_three_reasons():
+    noise = np.random.default_rng(0).normal(0, 0.3, 1000)
+    flat, falling = (list(curve + noise) for curve in (np.ones(1000), np.linspace(2, 1, 1000)))
+    assert (still_falling(flat), still_falling(falling), still_falling(flat[:20])) == (False, True, True)
+    controls = {"grey": Trial(3, 0.1), "noise": Trial(3, 0.3)}
+    assert doubts_of(Run("noise", flat, missed=0.6), controls) == []
+    assert doubts_of(Run("noise", falling, dead_steps=900, missed=0.3), controls) == [
+        "its loss was still falling after 1000 steps",
+        "the gradient was zero in 900 of its 1000 steps",
+        "it did no better than a square of noise",
+    ]
+
+
+def test_an_interrupted_patch_resumes_to_the_same_pixels(small_set, tmp_path, interrupt):
+    recipe, settings = PatchRecipe(("baseline",), steps=3, batch=2, restarts=2), parse({"source": str(small_set)})
+    with pytest.raises(KeyboardInterrupt):
+        optimise_patch(recipe, settings, tmp_path / "broken.png")
+    outcomes = [optimise_patch(recipe, settings, tmp_path / name) for name in ("broken.png", "whole.png")]
+    assert interrupt == [1, 2, 3] * 4
+    assert outcomes[0].runs == outcomes[1].runs
+    assert (tmp_path / "broken.png").read_bytes() == (tmp_path / "whole.png").read_bytes()
+
+
+def test_the_best_restart_against_two_models_is_kept_with_its_doubts_and_prints_at_its_size(small_set, tmp_path):
+    weights, out = ("baseline", "ad-yolo-plus"), tmp_path / "p.png"
+    options = "--start", "grey", "baseline", "--steps", 4, "--batch", 2, "--rate", 0.01, "--print-cm", 50
+    done = ad_yolo("patch", "--weights", *weights, "--data", small_set, *options, "--out", out)
+    assert "from baseline (kept)" in done.stdout
+    patch = load_patch(str(out))
+    assert {read_model(name).sha256 for name in weights} <= set(patch.against)
+    assert "still falling" in patch.doubts[0]
+    assert (tmp_path / "p-loss.svg").exists()
+    (page,) = pypdf.PdfReader(tmp_path / "p.pdf").pages
+    assert np.array_equal(np.array(page.images[0].image.convert("RGB"))[..., ::-1], patch.pixels)
+    scales = []
+    page.extract_text(visitor_operand_before=lambda name, _, matrix, __: name == b"Do" and scales.append(matrix[0]))
+    assert scales == [pytest.approx(50 / 2.54 * 72, rel=0.002)]
+
+
+@pytest.mark.parametrize("placing", [Placing(), Placing(decal=True)])
+def test_views_and_penalties_stay_on_the_patchs_device(small_set, placing):
+    """torch's meta device stands in for a GPU: it too refuses to be mixed with tensors on the CPU."""
+    victim, scenes = Victim.of_file(read_model("baseline")), Scenes.of_source(parse({"source": str(small_set)}), None)
+    patch, rng = torch.rand(3, 16, 16, device="meta", requires_grad=True), np.random.default_rng(0)
+    total = sum(draw_view(rng, scenes, patch, victim, placing, QUICK).image.sum() for _ in range(8))
+    (total + total_variation(patch) + non_printability(patch)).backward()
+    assert patch.grad.device.type == "meta"

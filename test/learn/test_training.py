@@ -1,0 +1,186 @@
+import json
+import os
+import shutil
+import socket
+import subprocess
+import sys
+
+import cv2
+import numpy as np
+import pytest
+import torch
+
+from ad_yolo_ros.core.boxes import Box, Detection
+from ad_yolo_ros.core.errors import UserError
+from ad_yolo_ros.core.settings import parse
+from ad_yolo_ros.data.example import from_pixels
+from ad_yolo_ros.data.labelled import LabelledSet
+from ad_yolo_ros.defend.filters import filter_of
+from ad_yolo_ros.detect.detector import Detector
+from ad_yolo_ros.detect.model_file import read_model
+from ad_yolo_ros.detect.parity import BUILTIN_FRAMES
+from ad_yolo_ros.learn import augment, fit, pool
+from ad_yolo_ros.learn.corpus import Corpus
+from ad_yolo_ros.learn.network import read_network, with_classes, write_checkpoint
+from ad_yolo_ros.learn.train import train
+from ad_yolo_ros.learn.training import Recipe
+from support.tools import ROOT
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_a_crops_label_follows_its_object(seed, tmp_path):
+    image = np.zeros((480, 640, 3), np.uint8)
+    image[200:300, 250:400] = 255
+    cv2.imwrite(str(tmp_path / "a.png"), image)
+    example = from_pixels(tmp_path / "a.png", [Detection(Box(250, 200, 400, 300), "car")])
+    crop = augment.crop(np.random.default_rng(seed), example, 320, 320)
+    rows, columns = np.nonzero(crop.image[..., 1] > 130)
+    assert crop.objects[0].box == pytest.approx((columns.min(), rows.min(), columns.max() + 1, rows.max() + 1), abs=1.1)
+
+
+def test_recorded_labels_are_where_a_detector_finds_the_cars(small_set):
+    labelled, detector, overlaps = LabelledSet(small_set), Detector("baseline", parse({})), []
+    assert (len(labelled.split("train")), len(labelled.split("val"))) == (12, 6)
+    for example in labelled.split("train"):
+        image, objects = example.load()
+        cars = [found.box for found in detector.detect(image) if found.is_a("car")]
+        overlaps += [max(map(o.box.iou, cars), default=0) for o in objects if o.is_a("car") and o.box.height > 40]
+    assert np.median(overlaps) > 0.85
+
+
+def test_adding_the_patch_class_keeps_what_the_network_knew():
+    network, image = read_network(ROOT / "models/baseline/model.pt"), torch.rand(1, 3, 64, 64)
+    before, after = network(image)[0], with_classes(network, ["Car", "patch"])(image)[0]
+    assert after.shape[1] == before.shape[1] + 1
+    assert torch.allclose(after[:, :-1], before, atol=1e-5)
+
+
+@pytest.fixture
+def batches(monkeypatch):
+    """Every batch that is trained on."""
+    seen, tensors = [], fit._tensors
+    monkeypatch.setattr(fit, "_tensors", lambda crops, *more: seen.append(crops) or tensors(crops, *more))
+    return seen
+
+
+def patches_of(crop):
+    return [thing.box for thing in crop.objects if thing.is_a("patch")]
+
+
+def same_weights(*folders):
+    first, second = (read_network(folder / "model.pt").state_dict() for folder in folders)
+    return all(torch.equal(first[name], second[name]) for name in first if first[name].is_floating_point())
+
+
+def test_an_interrupted_hardening_resumes_to_the_same_weights(small_set, tmp_path, interrupt, monkeypatch):
+    monkeypatch.setattr(pool, "ROUND_STEPS", 3)
+    recipe = Recipe("patch-pool", (str(small_set),), "baseline", steps=4, batch=3, crop=128, attack_steps=1)
+    with pytest.raises(KeyboardInterrupt):
+        train(recipe, tmp_path / "broken")
+    with pytest.raises(UserError, match="other settings"):
+        train(Recipe("standard", recipe.data, steps=5), tmp_path / "broken")
+    assert same_weights(*(train(recipe, tmp_path / name) for name in ("broken", "whole")))
+    assert interrupt == [1, 2, 3, 4, 1, 2, 3, 4]
+    with pytest.raises(UserError, match="not an empty folder"):
+        train(recipe, tmp_path / "whole")
+
+
+def test_ad_yolo_plus_has_two_stages_and_patches_on_the_targets_of_a_fifth_of_each_batch(small_set, tmp_path, batches):
+    folder = train(Recipe("ad-yolo-plus", (str(small_set),), steps=2, batch=10, crop=160), tmp_path / "plus")
+    assert [sum(crop.patched for crop in batch) for batch in batches] == [0, 0, 2, 2]
+    placed = [(box, crop) for batch in batches for crop in batch for box in patches_of(crop)]
+    assert placed
+    for box, crop in placed:
+        assert any(box.covered_by(thing.box) > 0.5 for thing in crop.objects if thing.is_a("car"))
+    assert list(read_network(folder / "reference.pt").names.values()) == ["car", "truck", "person"]
+    model = read_model(str(folder))
+    assert (model.names, model.knows_only_simulator) == (("car", "truck", "person", "patch"), True)
+    assert json.loads((folder / "recipe.json").read_text())["method"] == "ad-yolo-plus"
+
+
+def test_ad_yolo_has_one_stage_and_patches_anywhere(small_set, tmp_path, batches):
+    folder = train(Recipe("ad-yolo", (str(small_set),), patches=("baseline",), steps=2, batch=10, crop=160), tmp_path)
+    assert [sum(len(patches_of(crop)) for crop in batch) for batch in batches] == [5, 5]
+    assert not (folder / "reference.pt").exists()
+    assert read_model(str(folder)).names[-1] == "patch"
+
+
+def test_patchzero_trains_a_segmenter_that_the_defence_takes(small_set, tmp_path, monkeypatch):
+    monkeypatch.setattr(pool, "ROUND_STEPS", 1)
+    train(Recipe("patchzero", (str(small_set),), "baseline", steps=2, batch=2, crop=96, attack_steps=1), tmp_path)
+    defence = filter_of(parse({"defence": "patchzero", "defence_weights": str(tmp_path)}))
+    assert defence(np.zeros((50, 70, 3), np.uint8)).shape == (50, 70, 3)
+
+
+def test_several_sets_are_matched_by_name_and_footage_is_labelled_by_the_model(small_set, data):
+    sources = [str(path) for path in (small_set, data / "aerial-cars", BUILTIN_FRAMES)]
+    corpus = Corpus(sources, "baseline", ["car", "truck", "person"])
+    assert corpus.names == ["car", "truck", "person", "bus", "minibus", "cyclist"]
+    assert ["person" in part.classes for part in corpus.parts] == [True, False, True]
+    assert all(any(thing.is_a("car") for thing in frame.load()[1]) for frame in corpus.parts[2].train)
+
+
+def test_hardening_on_a_set_that_labels_only_cars_keeps_the_other_classes(small_set, tmp_path):
+    cars = shutil.copytree(small_set, tmp_path / "cars")
+    (cars / "data.yaml").write_text("train: images/train\nnames: [Car]")
+    for file in cars.glob("labels/*/*.txt"):
+        file.write_text("".join(line for line in file.read_text().splitlines(True) if line.startswith("0 ")))
+    recipe = Recipe("patch-pool", (str(cars),), "baseline", steps=30, batch=5, crop=160, attack_steps=1)
+    kept = json.loads((train(recipe, tmp_path / "hard") / "accuracy.json").read_text())["ap50"]
+    assert [kept[name]["labels"] for name in ("car", "truck", "person")] == ["given", *["model-labelled"] * 2]
+    assert all(row["after"] > row["before"] - 0.1 for row in kept.values())
+
+
+def test_a_class_that_a_picture_has_no_labels_for_gets_no_gradient_from_them():
+    network = read_network(ROOT / "models/baseline/model.pt").train().requires_grad_(True)
+    crop = augment.Crop(np.full((64, 64, 3), 90, np.uint8), [Detection(Box(8, 8, 40, 40), "car")], 1, {"car", "person"})
+    images, labels, unlabelled = fit._tensors([crop] * 2, list(network.names.values()), torch.device("cpu"))
+    fit._criterion(network)(fit.without_unlabelled(network(images), unlabelled), labels)[0].sum().backward()
+    assert (network.model[-1].cv3[0][-1].bias.grad != 0).tolist() == [True, False, True]
+
+
+def test_an_end_to_end_detector_is_hardened_too(small_set, tmp_path):
+    from ultralytics.nn.tasks import DetectionModel
+
+    network = DetectionModel("yolo26n.yaml", nc=2, verbose=False)
+    network.names, network.args = {0: "boat", 1: "car"}, {"imgsz": 128}
+    write_checkpoint(network, tmp_path / "start.pt")
+    recipe = Recipe("patch-pool", (str(small_set),), str(tmp_path / "start.pt"), steps=2, batch=2, attack_steps=1)
+    assert read_model(str(train(recipe, tmp_path / "hard"))).names == ("boat", "car", "truck", "person", "patch")
+
+
+def test_two_processes_under_torchrun_stay_in_step_and_share_their_patches(small_set, tmp_path):
+    """Each has a folder of its own, as on two machines."""
+    (tmp_path / "spy.py").write_text(
+        "import os, sys, torch\n"
+        "from ad_yolo_ros.cli.main import main\n"
+        "from ad_yolo_ros.learn import training\n"
+        "os.mkdir(os.environ['RANK']); os.chdir(os.environ['RANK'])\n"
+        "def fit(network, lesson, *more, real=training.fit):\n"
+        "    result = real(network, lesson, *more)\n"
+        "    torch.save([list(network.parameters()), lesson.pool.state_dict()['patches']], 'seen.pt')\n"
+        "    return result\n"
+        "training.fit = fit\n"
+        "sys.exit(main())\n"
+    )
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        port = free.getsockname()[1]
+    launcher = f"-m torch.distributed.run --nproc-per-node 2 --master-addr 127.0.0.1 --master-port {port} spy.py"
+    options = "train --method patch-pool --weights baseline --steps 3 --batch 2 --crop 128 --attack-steps 1 --out hard"
+    command = [sys.executable, *launcher.split(), *options.split(), "--data", str(small_set)]
+    done = subprocess.run(
+        command,
+        cwd=tmp_path,
+        env=os.environ | {"GLOO_SOCKET_IFNAME": "lo"},
+        capture_output=True,
+        text=True,
+        timeout=400,
+    )
+    assert done.returncode == 0, done.stderr
+    (weights, patches), (other_weights, other_patches) = (torch.load(tmp_path / rank / "seen.pt") for rank in "01")
+    assert all(map(torch.equal, weights + patches, other_weights + other_patches))
+    assert not torch.equal(weights[0], next(read_network(ROOT / "models/baseline/model.pt").parameters()))
+    assert len({patch.numpy().tobytes() for patch in patches}) == 4
+    assert json.loads((tmp_path / "0/hard/recipe.json").read_text())["processes"] == 2
+    assert not (tmp_path / "1/hard").exists()
+    assert done.stdout.count("Clean AP50") == 1

@@ -1,0 +1,90 @@
+import os
+import shutil
+import signal
+
+import pytest
+
+from ad_yolo_ros.core.boxes import Box
+from ad_yolo_ros.core.settings import parse
+from ad_yolo_ros.loop.lockstep import run_round
+from support.tools import ROOT, Command, ad_yolo, rows, summary, untimed, wait_for
+
+SHORT = "--scenario", "car-moving", "--duration-s", 2, "--seed", 220
+
+
+def test_a_cluster_that_loses_a_worker_gives_the_results_of_one_local_worker(tmp_path):
+    from distributed import Client, LocalCluster
+
+    shutil.copy(ROOT / "models/baseline/model.onnx", tmp_path / "mine.onnx")  # the workers' folder is another
+    arguments = "campaign", "--weights", "mine.onnx", "--patch", "baseline", "--rounds", 5, *SHORT
+    options = {"host": "127.0.0.1", "dashboard_address": None, "local_directory": str(tmp_path / "dask")}
+    with LocalCluster(n_workers=2, threads_per_worker=1, **options) as cluster, Client(cluster) as client:
+        pids = client.run(os.getpid)
+        with Command(*arguments, "--scheduler", cluster.scheduler_address, "--out", "cluster", cwd=tmp_path) as run:
+            wait_for(lambda: list(tmp_path.glob("cluster/rounds/*/summary.json")), "a round")
+            busy = wait_for(lambda: [worker for worker, tasks in client.processing().items() if tasks], "work")
+            os.kill(pids[busy[0]], signal.SIGKILL)
+            assert run.end() == 0, run.err
+    ad_yolo(*arguments, "--workers", 1, "--out", "local", cwd=tmp_path)
+    far, near = ([untimed(path) for path in sorted(tmp_path.glob(f"{name}/rounds/*"))] for name in ("cluster", "local"))
+    assert len(far) == 5
+    assert far == near
+    for key in ("results", "cautions"):
+        assert summary(tmp_path / "cluster")[key] == summary(tmp_path / "local")[key]
+
+
+def test_a_sweep_is_reported_whole_and_a_missed_limit_fails_the_command(tmp_path):
+    sweep = "--patch", "none", "baseline", "--patch-ratio", 0.1, 0.5, "--weights", "baseline", "--rounds", 1
+    done = ad_yolo("campaign", *sweep, *SHORT, "--fail-under", 0.9, "--out", tmp_path, check=False)
+    clean, small, large = summary(tmp_path)["results"]
+    assert (clean["patch"], small["patch_ratio"], large["patch_ratio"]) == ("none", 0.1, 0.5)
+    assert clean["ap50"] >= small["ap50"] > large["ap50"]
+    assert done.returncode == 1
+    assert "under 0.9 (baseline, patch baseline, patch_ratio 0.5" in done.stderr.splitlines()[-1]
+    assert "By patch size" in (tmp_path / "report.html").read_text()
+
+
+def test_a_follower_that_closes_in_collides(tmp_path):
+    """It is told that cars are three times their size, so it takes the target to be far."""
+    sizes = {"target_height_m": 4.5, "target_width_m": 5.4, "camera_sway_deg": 45}
+    settings = {"scenario": "car-moving", "patch": "none", "distance_m": 4, "duration_s": 6}
+    result = run_round(parse(settings | sizes), tmp_path, report=False)
+    assert result["collided"]
+    assert result["closest_approach_m"] == pytest.approx(
+        min(float(row["distance_m"]) for row in rows(tmp_path)), abs=1e-3
+    )
+    assert "collided" in result["verdict"]
+
+
+def boxes(row):
+    return [Box(*(float(row[f"{name}_{edge}"]) for edge in ("x1", "y1", "x2", "y2"))) for name in ("truth", "patch")]
+
+
+@pytest.mark.parametrize(("placement", "right", "share"), [("off-centre", 0.2, 0.3), ("rotated", 0, 0.3 * 1.643)])
+def test_a_placed_patch_is_where_it_was_asked_for_and_counts_as_borne(tmp_path, placement, right, share):
+    given = {"weights": "baseline", "patch": "grey", "placement": placement, "duration_s": 1, "scenario": "car-moving"}
+    assert run_round(parse(given), tmp_path, report=False)["patch_coverage"] == 1
+    target, patch = boxes(rows(tmp_path)[-1])
+    assert (patch.centre[0] - target.centre[0]) / target.width == pytest.approx(right, abs=0.04)
+    assert patch.area / target.area == pytest.approx(share, rel=0.15)
+
+
+def test_a_decal_is_on_the_vehicle_and_the_clean_pass_sees_the_twin_without_it(tmp_path):
+    given = {"weights": "baseline", "placement": "decal", "patch_ratio": 0.4, "duration_s": 2, "scenario": "car-moving"}
+    result, table = run_round(parse(given), tmp_path, report=False), rows(tmp_path)
+    assert (result["locator"], result["clean_recall"], result["patch_coverage"]) == (None, 1, 1)
+    assert result["attack_success_rate"] > 0.3
+    assert [row["patched"] for row in table] == ["0"] * 5 + ["1"] * 15
+    target, patch = boxes(table[-1])
+    assert patch.covered_by(target) > 0.95
+    assert patch.area / target.area == pytest.approx(0.4, abs=0.1)
+
+
+def test_lost_predictions_are_those_that_the_defence_costs(tmp_path):
+    given = {"weights": "baseline", "patch": "noise", "patch_ratio": 0.5, "defence": "lgs", "duration_s": 1.5}
+    for name in ("none", "lgs"):
+        result = run_round(parse(given | {"defence": name, "drive": False}), tmp_path / name, report=False)
+    pairs = [(a["outcome"], b["outcome"]) for a, b in zip(rows(tmp_path / "none"), rows(tmp_path / "lgs"), strict=True)]
+    lost = [after != "detected" for before, after in pairs[5:] if before == "detected"]
+    assert (result["lost_predictions"], result["counted"]["lost_predictions"]) == (sum(lost) / len(lost), len(lost))
+    assert summary(tmp_path / "none")["lost_predictions"] is None
