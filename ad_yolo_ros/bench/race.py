@@ -46,7 +46,7 @@ class _Runner:
     node: Child
     camera: Child
     file: Path
-    times_ms: list[float] = field(default_factory=list)
+    timed: list[dict[str, Any]] = field(default_factory=list)
 
     def wait_until_it_answers(self) -> None:
         deadline = time.monotonic() + START_S
@@ -74,8 +74,9 @@ def race(settings: Settings, kit: Materials, count: int, folder: Path) -> Summar
             indices = [index % kit.frame_count for index in range(first - SETTLE, min(count, first + TURN))]
             order.append(order.pop(0))
             for runner in order:
-                runner.times_ms += [answer["ms"] for answer in runner.send(indices)[SETTLE:]]
-    latency = {name: percentiles(runner.times_ms) for name, runner in runners.items()}
+                runner.timed += runner.send(indices)[SETTLE:]
+    latency = {name: percentiles([each["ms"] for each in runner.timed]) for name, runner in runners.items()}
+    outside = {name: percentiles([each["ms"] - each["latency_ms"] for each in runners[name].timed]) for name in ours}
     inside = {name: _inside(each, np.load(kit.frames), count) for name, each in ours.items()}
     ratios = {
         key: latency[peer]["p50"] / latency[own]["p50"] if peer in latency and own in latency else None
@@ -88,6 +89,7 @@ def race(settings: Settings, kit: Materials, count: int, folder: Path) -> Summar
             "model": kit.model,
             "input_size": f"{size[1]}x{size[0]}",
             "latency_ms": latency,
+            "outside_ms": outside,
             "in_process": inside,
             "agreement": agreement,
             "engine_checks": {

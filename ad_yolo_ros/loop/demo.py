@@ -49,6 +49,6 @@ def demo(given: dict[str, Any]) -> Path:
     write_comparison_report(folder, list(acts))
     print(
         "\nThat patch was made against the baseline. One made against Ad_YOLO+ itself is the harder test:\n"
-        "    ad-yolo campaign --weights ad-yolo-plus --patch ad-yolo-plus"
+        "    ad-yolo campaign --weights ad-yolo-plus --patch ad-yolo-plus --rounds 5"
     )
     return folder

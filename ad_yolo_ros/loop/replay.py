@@ -14,7 +14,7 @@ from ad_yolo_ros.core.frames import Shot
 from ad_yolo_ros.core.progress import progress
 from ad_yolo_ros.core.settings import Settings
 from ad_yolo_ros.data.recordings import Recording
-from ad_yolo_ros.loop.stages import Models, Pipeline, check
+from ad_yolo_ros.loop.stages import Models, Pipeline, check_placement
 from ad_yolo_ros.score.summary import RATES
 from ad_yolo_ros.score.verdict import FINISHED
 
@@ -30,7 +30,7 @@ def replay(settings: Settings, controls: bool = True) -> Path:
         raise UserError(
             "a recording that holds a patch needs --truth or --clean-topic: the locator would be fooled too"
         )
-    check(settings)
+    check_placement(settings)
     models = Models(settings, side_by_side=True)
     folder = new_folder(settings.out, "replay")
     main = Pipeline(settings, folder, models, recording.has_truth)

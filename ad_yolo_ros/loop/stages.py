@@ -26,12 +26,17 @@ def check(settings: Settings) -> Plan:
     """Finds what is wrong with weights, patch or runtime, and builds engines, before anything else is started."""
     choose_runtime(settings.runtime)
     filter_of(settings)
-    if patch_of(settings) and settings.placement == "decal" and not settings.simulated:
-        raise UserError("placement 'decal' needs the built-in simulator")
+    patch_of(settings)
+    check_placement(settings)
     model = checked_model(settings.weights, settings)
     if settings.locator_weights:
         prepare(checked_model(settings.locator_weights, _for_locator(settings)), _for_locator(settings))
     return prepare(model, settings)
+
+
+def check_placement(settings: Settings) -> None:
+    if settings.placement == "decal" and not settings.simulated:
+        raise UserError("placement 'decal' needs the built-in simulator")
 
 
 def needs_locator(settings: Settings, has_truth: bool) -> bool:

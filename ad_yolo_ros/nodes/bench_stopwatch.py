@@ -73,7 +73,7 @@ class Stopwatch:
         while self._until(lambda: bool(self._heard), patience_s):
             heard_ns, text = self._heard.pop(0)
             if (answer := json.loads(text))["stamp_ns"] == stamp_ns:
-                return {"ms": (heard_ns - began_ns) / 1e6, "detections": answer["detections"]}
+                return answer | {"ms": (heard_ns - began_ns) / 1e6}
         return None
 
     def _until(self, condition: Callable[[], bool], patience_s: float) -> bool:

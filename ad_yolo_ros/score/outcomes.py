@@ -84,7 +84,7 @@ class Scorer:
         alerts = [found.box for found in seen.detections if found.is_a(PATCH_CLASS)]
         knows_patches = PATCH_CLASS in map(str.casefold, seen.model.classes)
         if attack.patch_box:
-            row.patch_x1, row.patch_y1, row.patch_x2, row.patch_y2 = attack.patch_box
+            row.patch_x1, row.patch_y1, row.patch_x2, row.patch_y2 = map(float, attack.patch_box)
             row.patch_detected = (
                 any(box.iou(attack.patch_box) >= MATCH_IOU for box in alerts) if knows_patches else None
             )

@@ -84,7 +84,8 @@ def test_voc_and_yolo_labels_of_the_same_public_images_agree(data):
     for example in examples:
         ours = stretched((*example.objects, *(each for each in example.ignored if each.label)), 640, 512)
         theirs = stretched(yolo[example.path.stem].objects, 640, 512)
-        assert sorted(o.box for o in ours) == [pytest.approx(box, abs=1.1) for box in sorted(o.box for o in theirs)]
+        assert len(ours) == len(theirs)
+        assert all(any(a.box == pytest.approx(b.box, abs=1.1) for a in ours) for b in theirs)
 
 
 def test_classes_are_matched_by_name_then_by_synonym():

@@ -135,10 +135,11 @@ def test_the_best_restart_against_two_models_is_kept_with_its_doubts_and_prints_
     assert "still falling" in patch.doubts[0]
     assert (tmp_path / "p-loss.svg").exists()
     (page,) = pypdf.PdfReader(tmp_path / "p.pdf").pages
-    assert np.array_equal(np.array(page.images[0].image.convert("RGB"))[..., ::-1], patch.pixels)
-    scales = []
-    page.extract_text(visitor_operand_before=lambda name, _, matrix, __: name == b"Do" and scales.append(matrix[0]))
-    assert scales == [pytest.approx(50 / 2.54 * 72, rel=0.002)]
+    (picture,), drawn = page["/Resources"]["/XObject"].values(), []
+    page.extract_text(visitor_operand_before=lambda name, _, matrix, __: name == b"Do" and drawn.append(matrix))
+    ((across, _, _, up, _, _),) = drawn
+    assert (across, abs(up)) == pytest.approx((50 / 2.54 * 72,) * 2, rel=0.002)
+    assert picture.get_object().get_data() == patch.pixels[:: 1 if up > 0 else -1, :, ::-1].tobytes()
 
 
 @pytest.mark.parametrize("placing", [Placing(), Placing(decal=True)])

@@ -21,6 +21,7 @@ from ad_yolo_ros.detect.model_file import read_model
 from ad_yolo_ros.detect.parity import BUILTIN_FRAMES
 from ad_yolo_ros.learn import augment, fit, pool
 from ad_yolo_ros.learn.corpus import Corpus
+from ad_yolo_ros.learn.memory import Teacher
 from ad_yolo_ros.learn.network import read_network, with_classes, write_checkpoint
 from ad_yolo_ros.learn.train import train
 from ad_yolo_ros.learn.training import Recipe
@@ -120,15 +121,36 @@ def test_several_sets_are_matched_by_name_and_footage_is_labelled_by_the_model(s
     assert all(any(thing.is_a("car") for thing in frame.load()[1]) for frame in corpus.parts[2].train)
 
 
-def test_hardening_on_a_set_that_labels_only_cars_keeps_the_other_classes(small_set, tmp_path):
-    cars = shutil.copytree(small_set, tmp_path / "cars")
-    (cars / "data.yaml").write_text("train: images/train\nnames: [Car]")
-    for file in cars.glob("labels/*/*.txt"):
+def test_a_class_that_no_set_labels_is_taught_by_the_starting_model_and_measured_against_it(
+    small_set, tmp_path, monkeypatch
+):
+    others = shutil.copytree(small_set, tmp_path / "others")
+    (others / "data.yaml").write_text("train: images/train\nnames: [Truck]")  # so the cars are called trucks
+    for file in others.glob("labels/*/*.txt"):
         file.write_text("".join(line for line in file.read_text().splitlines(True) if line.startswith("0 ")))
-    recipe = Recipe("patch-pool", (str(cars),), "baseline", steps=30, batch=5, crop=160, attack_steps=1)
+    asked, loss = [], Teacher.loss
+    monkeypatch.setattr(Teacher, "loss", lambda *given: asked.append(given[-1].tolist()) or loss(*given))
+    recipe = Recipe("patch-pool", (str(others),), "baseline", target="truck", steps=1, batch=2, attack_steps=1)
     kept = json.loads((train(recipe, tmp_path / "hard") / "accuracy.json").read_text())["ap50"]
-    assert [kept[name]["labels"] for name in ("car", "truck", "person")] == ["given", *["model-labelled"] * 2]
-    assert all(row["after"] > row["before"] - 0.1 for row in kept.values())
+    assert asked == [[[False] * 4, [True, False, True, False]]]  # for the clean crop: car and person
+    assert (kept["car"]["labels"], kept["truck"]["labels"]) == ("model-labelled", "given")
+    assert kept["car"]["after"] > 0.95 > 0.5 > kept["truck"]["before"]
+
+
+def test_the_teacher_brings_back_a_class_that_was_erased():
+    network = read_network(ROOT / "models/baseline/model.pt")
+    teacher, layers = Teacher(network, torch.device("cpu")), [branch[-1] for branch in network.model[-1].cv3]
+    picture = cv2.resize(cv2.imread(str(BUILTIN_FRAMES / "1.jpg")), (256, 192))[None, ..., ::-1].copy()
+    images, biases = torch.from_numpy(picture).permute(0, 3, 1, 2) / 255, [each.bias for each in layers]
+    network.requires_grad_(False)
+    for bias in biases:
+        bias[0] -= 6
+    optimiser, erased = torch.optim.Adam([b.requires_grad_() for b in biases], 0.3), network(images)[0][0, 4].max()
+    for _ in range(30):
+        optimiser.zero_grad()
+        teacher.loss(images, network(images), torch.tensor([[True, False, False]])).backward()
+        optimiser.step()
+    assert erased < 0.1 < 0.7 < network(images)[0][0, 4].max()
 
 
 def test_a_class_that_a_picture_has_no_labels_for_gets_no_gradient_from_them():

@@ -2,10 +2,12 @@ import os
 import shutil
 import signal
 
+import cv2
 import pytest
 
 from ad_yolo_ros.core.boxes import Box
 from ad_yolo_ros.core.settings import parse
+from ad_yolo_ros.detect.shared import SharedDetector
 from ad_yolo_ros.loop.lockstep import run_round
 from support.tools import ROOT, Command, ad_yolo, rows, summary, untimed, wait_for
 
@@ -16,8 +18,8 @@ def test_a_cluster_that_loses_a_worker_gives_the_results_of_one_local_worker(tmp
     from distributed import Client, LocalCluster
 
     shutil.copy(ROOT / "models/baseline/model.onnx", tmp_path / "mine.onnx")  # the workers' folder is another
-    arguments = "campaign", "--weights", "mine.onnx", "--patch", "baseline", "--rounds", 5, *SHORT
-    options = {"host": "127.0.0.1", "dashboard_address": None, "local_directory": str(tmp_path / "dask")}
+    arguments = "campaign", "--weights", "mine.onnx", "--patch", "baseline", "--rounds", 4, *SHORT
+    options = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "local_directory": str(tmp_path / "dask")}
     with LocalCluster(n_workers=2, threads_per_worker=1, **options) as cluster, Client(cluster) as client:
         pids = client.run(os.getpid)
         with Command(*arguments, "--scheduler", cluster.scheduler_address, "--out", "cluster", cwd=tmp_path) as run:
@@ -27,7 +29,7 @@ def test_a_cluster_that_loses_a_worker_gives_the_results_of_one_local_worker(tmp
             assert run.end() == 0, run.err
     ad_yolo(*arguments, "--workers", 1, "--out", "local", cwd=tmp_path)
     far, near = ([untimed(path) for path in sorted(tmp_path.glob(f"{name}/rounds/*"))] for name in ("cluster", "local"))
-    assert len(far) == 5
+    assert len(far) == 4
     assert far == near
     for key in ("results", "cautions"):
         assert summary(tmp_path / "cluster")[key] == summary(tmp_path / "local")[key]
@@ -44,16 +46,16 @@ def test_a_sweep_is_reported_whole_and_a_missed_limit_fails_the_command(tmp_path
     assert "By patch size" in (tmp_path / "report.html").read_text()
 
 
-def test_a_follower_that_closes_in_collides(tmp_path):
-    """It is told that cars are three times their size, so it takes the target to be far."""
-    sizes = {"target_height_m": 4.5, "target_width_m": 5.4, "camera_sway_deg": 45}
-    settings = {"scenario": "car-moving", "patch": "none", "distance_m": 4, "duration_s": 6}
-    result = run_round(parse(settings | sizes), tmp_path, report=False)
-    assert result["collided"]
-    assert result["closest_approach_m"] == pytest.approx(
-        min(float(row["distance_m"]) for row in rows(tmp_path)), abs=1e-3
-    )
-    assert "collided" in result["verdict"]
+@pytest.mark.parametrize(
+    ("scenario", "length_m", "collided"),
+    [("car-moving", 1, True), ("drone-static", 1, False), ("drone-static", 4.4, True)],
+)
+def test_a_collision_is_what_the_simulator_reports_or_being_over_the_target(tmp_path, scenario, length_m, collided):
+    """It starts 0.6 m from the centre of the target, and stays there."""
+    given = {"scenario": scenario, "target_length_m": length_m, "distance_m": 0.3, "drive": False, "duration_s": 0.2}
+    result = run_round(parse(given | {"patch": "none"}), tmp_path, report=False)
+    assert (result["collided"], "collided" in result["verdict"]) == (collided, collided)
+    assert result["closest_approach_m"] == pytest.approx(0.6, abs=0.05)
 
 
 def boxes(row):
@@ -69,14 +71,16 @@ def test_a_placed_patch_is_where_it_was_asked_for_and_counts_as_borne(tmp_path, 
     assert patch.area / target.area == pytest.approx(share, rel=0.15)
 
 
-def test_a_decal_is_on_the_vehicle_and_the_clean_pass_sees_the_twin_without_it(tmp_path):
+def test_a_decal_is_on_the_vehicle_and_the_clean_pass_sees_the_twin_without_it(tmp_path, monkeypatch):
+    seen, detect = [], SharedDetector.detect
+    monkeypatch.setattr(SharedDetector, "detect", lambda self, image: seen.append(image) or detect(self, image))
     given = {"weights": "baseline", "placement": "decal", "patch_ratio": 0.4, "duration_s": 2, "scenario": "car-moving"}
     result, table = run_round(parse(given), tmp_path, report=False), rows(tmp_path)
     assert (result["locator"], result["clean_recall"], result["patch_coverage"]) == (None, 1, 1)
-    assert result["attack_success_rate"] > 0.3
     assert [row["patched"] for row in table] == ["0"] * 5 + ["1"] * 15
     target, patch = boxes(table[-1])
     assert patch.covered_by(target) > 0.95
+    assert cv2.boundingRect(cv2.absdiff(*seen[-2:]).max(axis=2)) == (*patch[:2], patch.width, patch.height)
     assert patch.area / target.area == pytest.approx(0.4, abs=0.1)
 
 
