@@ -9,6 +9,9 @@ from pathlib import Path
 
 from ad_yolo_ros.core.errors import UserError
 
+COMMENT = re.compile(r"#(?!N/A|[A-Z/0]+[!?]).*")
+"""Not a spreadsheet's error, such as #REF!."""
+
 
 def number_table(path: Path, columns: str) -> Iterator[tuple[int, list[float]]]:
     """Each row's line number and numbers. `columns` names the leading columns, with commas between them.
@@ -22,9 +25,9 @@ def number_table(path: Path, columns: str) -> Iterator[tuple[int, list[float]]]:
     except UnicodeDecodeError:
         raise UserError(f"'{path}' is not UTF-8 text; save it as UTF-8") from None
     order: list[int] = []
-    rows = titles = 0
+    rows = titles = first_margin = 0
     for number, line in enumerate(lines, start=1):
-        cells = _cells(line.partition("#")[0])
+        margin, cells = _cells(COMMENT.sub("", line))
         if not any(cells):
             continue
         values = [_number(cell) for cell in cells]
@@ -33,6 +36,11 @@ def number_table(path: Path, columns: str) -> Iterator[tuple[int, list[float]]]:
             order = [header.index(name) for name in names] if set(names) <= set(header) else order
             titles += 1
             continue
+        first_margin = first_margin if rows else margin
+        if margin != first_margin:
+            raise UserError(
+                f"'{path}' line {number}: it starts in another column than the rows above; is a cell empty?"
+            )
         if order and len(values) > max(order):
             values = [values[index] for index in order] + [v for index, v in enumerate(values) if index not in order]
         if len(values) < len(names) or not all(map(math.isfinite, values[: len(names)])):
@@ -49,13 +57,15 @@ def lines_of(path: Path) -> list[str]:
     return [line.strip() for line in lines if line.strip()]
 
 
-def _cells(line: str) -> list[str]:
+def _cells(line: str) -> tuple[int, list[str]]:
+    """How many empty cells it starts with, and those from there to the last that is not empty."""
     line = re.sub("[\"'\ufeff]", "", line).replace("\u2212", "-").strip()
     if re.search(r"[;|\t]", line):  # where another separator is in use, a comma is a decimal mark
         cells = re.split(r"[;|\t]", line.replace(",", "."))
     else:
         cells = line.split(",") if "," in line else line.split()
-    return "\n".join(cell.strip() for cell in cells).strip().split("\n")
+    joined = "\n".join(cell.strip() for cell in cells)
+    return len(joined) - len(joined.lstrip()), joined.strip().split("\n")
 
 
 def _number(cell: str) -> float:

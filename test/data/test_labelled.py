@@ -57,6 +57,8 @@ def test_every_layout_gives_the_same_car(tmp_path, layout):
         ("voc", "Annotations/a.xml", VOC.replace("21", "left"), "four numbers"),
         ("voc", "ImageSets/Main/val.txt", "a\nb", "no image for 'b'"),
         ("visdrone", "VisDrone2019-DET-val/annotations/a.txt", "1,1,5,5,1,12,0,0", "from 0 to 11"),
+        ("visdrone", "VisDrone2019-DET-val/annotations/a.txt", ",1,5,5,1,4,0,0\n1,1,5,5,1,4,0,0", "another column"),
+        ("visdrone", "VisDrone2019-DET-val/annotations/a.txt", "#REF!,1,5,5,1,4,0,0", "line 1"),
     ],
 )
 def test_a_broken_set_is_refused_with_the_cause(tmp_path, layout, name, text, words):
