@@ -1,10 +1,10 @@
-# Rebuilds what ships here. From the checkout: make -C models baseline, or make -C models ad-yolo-plus.
+# Rebuilds what ships here. From the checkout: make -C models NAME, for each folder's name.
 # Steps are kept in work/, and an interrupted one resumes. Delete work/ to start from nothing.
 WORK := ../work
 RUN := mkdir -p $(WORK) && cd $(WORK) && $(abspath ../.venv/bin/ad-yolo)
 BASELINE := $(WORK)/baseline/recipe.json
 
-.PHONY: baseline ad-yolo-plus tools
+.PHONY: baseline ad-yolo-plus patchzero tools
 .SECONDARY:
 
 baseline: $(WORK)/moving.png $(WORK)/static.png $(WORK)/car.png
@@ -17,6 +17,9 @@ ad-yolo-plus: $(WORK)/plus.png
 	cp $(WORK)/plus/model.onnx $(WORK)/plus/model.pt ad-yolo-plus/
 	cp $(WORK)/plus.png ad-yolo-plus/patch.png
 
+patchzero: $(WORK)/patchzero/recipe.json
+	cp $(WORK)/patchzero/segmenter.onnx patchzero/
+
 tools:
 	$(MAKE) -C .. .venv/has-tests
 
@@ -27,40 +30,52 @@ $(WORK)/near/data.yaml: | tools
 	$(RUN) record --seed 2000 --rounds 150 --distance-m 8 --out near
 $(WORK)/far/data.yaml: | tools
 	$(RUN) record --seed 3000 --rounds 150 --distance-m 12 --out far
+$(WORK)/behind/data.yaml: | tools
+	$(RUN) record --seed 4000 --rounds 110 --views 14 --scenario car-moving --left-behind --out behind
+$(WORK)/start/data.yaml: | tools
+	$(RUN) record --seed 5000 --rounds 130 --views 1 --scenario drone-static --left-behind --out start
 
 # The images of near and far whose names hold a word: all, or those of some scenarios.
 word_both :=
-word_moving := -moving-
 word_static := -static-
 word_car := car-moving-
-$(patsubst %,$(WORK)/%.yaml,both moving static car): $(WORK)/%.yaml: $(WORK)/near/data.yaml $(WORK)/far/data.yaml
+$(patsubst %,$(WORK)/%.yaml,both static car): $(WORK)/%.yaml: $(WORK)/near/data.yaml $(WORK)/far/data.yaml
 	cd $(WORK) && ls near/images/train/*$(word_$*)* far/images/train/*$(word_$*)* > $*.txt
-	printf 'train: $*.txt\nnames: [car, truck, person]\nsimulator: built-in\n' > $@
+	printf 'train: $*.txt\nval: [near/images/val, far/images/val]\nnames: [car, truck, person]\nsimulator: built-in\n' > $@
+# The view from which a round starts decides it, so it counts six times.
+$(WORK)/static-start.yaml: $(WORK)/static.yaml $(WORK)/start/data.yaml
+	cd $(WORK) && { cat static.txt; for _ in 1 2 3 4 5 6; do ls start/images/*/*; done; } > static-start.txt
+	sed s/static.txt/static-start.txt/ $< > $@
 
 # The baseline: small crops first, because they are quick, and the full height last.
 $(WORK)/first/recipe.json: $(WORK)/wide/data.yaml
 	$(RUN) train --method standard --data wide --input-size 320x256 --crop 192 --steps 4000 --out first
 $(WORK)/second/recipe.json: $(WORK)/first/recipe.json $(WORK)/both.yaml
 	$(RUN) train --method standard --weights first --data both.yaml --input-size 384x288 --crop 224 --steps 1200 --out second
-$(BASELINE): $(WORK)/second/recipe.json
-	$(RUN) train --method standard --weights second --data near --steps 600 --seed 2 --out baseline
+$(WORK)/third/recipe.json: $(WORK)/second/recipe.json
+	$(RUN) train --method standard --weights second --data near --steps 600 --seed 2 --out third
+$(BASELINE): $(WORK)/third/recipe.json
+	$(RUN) train --method standard --weights third --data both.yaml --steps 700 --seed 3 --out baseline
 
-# Its patches: a general one, then one for the sizes at which each scenario shows the target.
+# Its patches: a general one, then one for the views that each scenario has of the target.
+ATTACK := patch --weights baseline/model.onnx --digital
 $(WORK)/general.png: $(BASELINE)
-	$(RUN) patch --weights baseline/model.onnx --data both.yaml --steps 2000 --seed 11 --target-px 50:190 --out general.png
-$(WORK)/moving.png: $(WORK)/general.png $(WORK)/moving.yaml
-	$(RUN) patch --weights baseline/model.onnx --data moving.yaml --start general.png --steps 2400 --seed 12 --target-px 38:130 --out moving.png
-$(WORK)/static.png: $(WORK)/general.png $(WORK)/static.yaml
-	$(RUN) patch --weights baseline/model.onnx --data static.yaml --start general.png --steps 1600 --seed 13 --target-px 90:220 --out static.png
-$(WORK)/car.png: $(WORK)/moving.png $(WORK)/car.yaml
-	$(RUN) patch --weights baseline/model.onnx --data car.yaml --start moving.png --steps 2000 --seed 14 --target-px 34:105 --out car.png
+	$(RUN) $(ATTACK) --data both.yaml --steps 4000 --seed 11 --target-px 50:190 --out general.png
+$(WORK)/moving.png: $(WORK)/general.png $(WORK)/car.yaml
+	$(RUN) $(ATTACK) --objective miss --data car.yaml --start general.png --steps 4000 --seed 16 --target-px 34:80 --out moving.png
+$(WORK)/static.png: $(WORK)/general.png $(WORK)/static-start.yaml
+	$(RUN) $(ATTACK) --objective miss --data static-start.yaml --start general.png --steps 3000 --seed 21 --out static.png
+$(WORK)/car.png: $(WORK)/moving.png $(WORK)/behind/data.yaml
+	$(RUN) $(ATTACK) --objective miss --data behind --start moving.png --steps 800 --batch 16 --rate 0.15 --seed 17 --out car.png
 
-# Ad_YOLO+ trains on two patches of its own, and never on one that it is tested with.
-$(WORK)/training-%.png: $(WORK)/second/recipe.json
-	$(RUN) patch --weights second/model.onnx --data far --steps 1200 --seed $* --out training-$*.png
-$(WORK)/plus/recipe.json: $(BASELINE) $(WORK)/training-1.png $(WORK)/training-2.png
-	$(RUN) train --method ad-yolo-plus --weights baseline/model.pt --data both.yaml --patch training-1.png training-2.png --steps 1300 --out plus
-$(WORK)/plus-start.png: $(WORK)/plus/recipe.json
-	$(RUN) patch --weights plus/model.onnx --data both.yaml --steps 1400 --seed 21 --target-px 75:220 --out plus-start.png
-$(WORK)/plus.png: $(WORK)/plus-start.png
-	$(RUN) patch --weights plus/model.onnx --data both.yaml --start plus-start.png --rate 0.025 --steps 1500 --seed 22 --target-px 75:220 --out plus.png
+# The defences make their own patches, and never see one that they are tested with.
+$(WORK)/plus/recipe.json: $(BASELINE)
+	cd $(WORK) && ../.venv/bin/torchrun --nproc-per-node 2 --master-addr 127.0.0.1 --no-python ../.venv/bin/ad-yolo train \
+	    --method patch-pool --weights baseline/model.pt --data both.yaml --steps 2600 --batch 10 --crop 224 --target-px 45:210 --seed 5 --out plus
+$(WORK)/patchzero/recipe.json: $(BASELINE)
+	$(RUN) train --method patchzero --weights baseline/model.pt --data both.yaml --steps 800 --batch 12 --crop 160 \
+	    --attack-steps 40 --target-px 45:210 --seed 6 --out patchzero
+
+$(WORK)/plus.png: $(WORK)/plus/recipe.json
+	$(RUN) patch --weights plus/model.onnx --digital --objective evade --start grey --data both.yaml --steps 2000 --rate 0.04 \
+	    --seed 33 --target-px 65:200 --out plus.png

@@ -1,3 +1,4 @@
+import cv2
 import numpy as np
 import pytest
 import torch
@@ -23,7 +24,9 @@ PATCH = np.s_[120:168, 170:218]
 @pytest.fixture
 def patched():
     image = Letterbox.fit((480, 640), (288, 384)).apply(read_image(BUILTIN_FRAMES / "1.jpg"))
-    paste(image, np.random.default_rng(0).integers(0, 256, (24, 24, 3), np.uint8), Box(170, 120, 218, 168))
+    rng = np.random.default_rng(0)
+    noise = np.clip(rng.integers(0, 256, (48, 48, 1)) + rng.normal(0, 40, (48, 48, 3)), 0, 255).astype(np.uint8)
+    paste(image, noise, Box(170, 120, 218, 168))
     return image
 
 
@@ -73,10 +76,11 @@ def test_a_detector_is_no_segmenter():
         filter_of(parse({"defence": "patchzero", "defence_weights": str(ROOT / "models/baseline/model.onnx")}))
 
 
-def test_replay_behind_a_defence_says_so_and_doubts_a_patch_that_was_not_made_through_it(tmp_path):
+def test_replay_behind_a_defence_says_so_and_doubts_a_patch_that_was_not_made_through_it(shot, tmp_path):
+    cv2.imwrite(str(tmp_path / "1.png"), shot.frame.image)
     for defence in ("none", "patchzero"):
         arguments = "--weights", "baseline", "--patch", "baseline", "--no-controls", "--defence", defence
-        done = ad_yolo("replay", BUILTIN_FRAMES, *arguments, "--out", tmp_path / defence)
+        done = ad_yolo("replay", tmp_path / "1.png", *arguments, "--out", tmp_path / defence)
     assert "behind patchzero" in done.stdout
     assert "not optimised through patchzero" in done.stdout
     assert summary(tmp_path / "patchzero")["recall"] > summary(tmp_path / "none")["recall"]
