@@ -19,7 +19,8 @@ from ad_yolo_ros.detect.weights import trainable_file, weights_file
 from ad_yolo_ros.loop.record import record
 
 FRAME_SIZE = (640, 480)
-DISTINCT_FRAMES = 48
+DISTINCT_FRAMES = 144
+"""With fewer, one box of a rare class is worth more than the point of mAP that INT8 may lose."""
 SEED = 700
 """Clear of the seeds that the shipped models were trained on."""
 
@@ -51,7 +52,7 @@ def materials(settings: Settings, data: Path | None, size: tuple[int, int], fold
             openvino = stock.own_openvino_export(Path(checkpoint), size)
     if data is None:
         worlds = [parse({"scenario": each, "seed": SEED, "out": str(folder / "data")}) for each in SCENARIOS]
-        data = record(worlds, rounds=6, frames=12) / "images"
+        data = record(worlds, rounds=12, frames=12) / "images"
     images = [cv2.resize(image, FRAME_SIZE) for image in sample_images(data, DISTINCT_FRAMES, 4 * FRAME_SIZE[0])]
     np.save(folder / "frames.npy", np.stack(images))
     source, model = parse({"weights": checkpoint or given, "runtime": "onnxruntime"}), read_model(checkpoint or given)

@@ -51,7 +51,7 @@ def replay(settings: Settings, controls: bool = True) -> Path:
         ended = reason(error)
         raise
     finally:
-        shown = (*RATES, "frames", "dropped", "latency_ms", "counted")
+        shown = (*RATES, "collided", "frames", "dropped", "latency_ms", "counted")
         summaries = {name: pipeline.log.close("lockstep", ended) for name, pipeline in others.items()}
         main.log.close(
             "lockstep", ended, controls={name: {key: s[key] for key in shown} for name, s in summaries.items()}
