@@ -17,7 +17,7 @@ from ad_yolo_ros.score.summary import read_summary
 
 DURATION_S = 14.0
 SEED = 1
-"""A typical world. In seed 0, one in eight of those tried, the follower stays with the patched car."""
+"""A typical world: the attack does not win in every one."""
 ACTS = {
     "clean": ("baseline", "none", "The follower sets off after a car."),
     "attacked": ("baseline", "baseline", "The same again, with a patch on the car."),
