@@ -25,6 +25,10 @@ from ad_yolo_ros.score.report import write_table_report
 from ad_yolo_ros.score.summary import FORMAT, Summary, patch_facts, versions, write_summary
 
 VARIED = ("weights", "defence", "patch", "placement", "patch_ratio")
+GIVEN_AWAY = (
+    "{} finds more targets under a patch than clean: the patch gives small and hidden ones away. That flatters recall "
+    "and AP under attack, so go by attack success."
+)
 
 
 @dataclass
@@ -65,6 +69,8 @@ def evaluate(combinations: list[Settings], pictures: Pictures, controls: bool = 
             resisted = _run(bare, examples, settings, patch).hits if bare and patch else []
             results.append(_result(detector, settings, patch, done, clean_hits, resisted))
             stills.append(done.still)
+            if results[-1]["recall"] > statistics.fmean(clean_hits) + 0.01:
+                notes.append(GIVEN_AWAY.format(settings.weights))
             notes += _cautions(detector, settings, patch)
         if unknown := sorted({o.label for each in examples for o in each.objects} - set(detector.model.names)):
             notes.append(f"{clean.weights} has no class {', '.join(unknown)}; the figures leave those objects out.")

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-DRAWS = 4000
+WEIGHTS_DRAWN, FEWEST_DRAWS = 1_000_000, 200
 
 
 def interval(values: Sequence[float], is_rate: bool) -> tuple[float, float] | None:
@@ -16,6 +16,8 @@ def interval(values: Sequence[float], is_rate: bool) -> tuple[float, float] | No
     """
     if len(values) < (1 if is_rate else 2):
         return None
-    weights = np.random.default_rng(0).dirichlet(np.ones(len(values) + is_rate), DRAWS)
+    weights = np.random.default_rng(0).dirichlet(
+        np.ones(len(values) + is_rate), max(FEWEST_DRAWS, WEIGHTS_DRAWN // (len(values) + 1))
+    )
     low, high = (weights @ np.array([*sorted(values), unseen][: weights.shape[1]]) for unseen in (0, 1))
     return round(float(np.quantile(low, 0.025)), 4), round(float(np.quantile(high, 0.975)), 4)

@@ -99,8 +99,8 @@ def patch_cautions(summary: Summary) -> list[str]:
         return notes
     if summary["patch_defence"] != settings["defence"] != "none":
         notes.append(
-            f"This patch was not optimised through {settings['defence']}, so a high recall is no evidence of "
-            f"robustness. For a real test, add --defence {settings['defence']} to ad-yolo patch."
+            f"The patch {summary['patch']} was not optimised through {settings['defence']}, so a high recall is no "
+            f"evidence of robustness. For a real test, add --defence {settings['defence']} to ad-yolo patch."
         )
     if summary["patch_doubts"]:
         notes.append(f"The patch {summary['patch']} may be too weak to trust: {'; '.join(summary['patch_doubts'])}.")
@@ -109,7 +109,7 @@ def patch_cautions(summary: Summary) -> list[str]:
             command = shlex.join(["ad-yolo", "patch", "--weights", model["weights"], "--target", settings["target"]])
             data = shlex.quote(settings["source"]) if summary["source_kind"] == "file" else "DATA"
             notes.append(
-                f"This patch is not known to be optimised against {model['weights']}, and "
+                f"The patch {summary['patch']} is not known to be optimised against {model['weights']}, and "
                 "patches seldom transfer, so a high "
                 f"recall is no evidence of robustness. For a real test: {command} --data {data} --out own.png"
             )

@@ -55,12 +55,13 @@ def test_int8_weights_can_be_attacked(int8_weights):
     import torch
 
     from ad_yolo_ros.detect.letterbox import planes
+    from ad_yolo_ros.learn.device import best_device
     from ad_yolo_ros.learn.victim import Victim
 
     frame, detector = cv2.imread(str(parity.BUILTIN_FRAMES / "1.jpg")), Detector(str(int8_weights), parse({}))
     image = torch.from_numpy(planes(detector.model.letterbox(frame.shape).apply(frame))).requires_grad_()
-    victim = Victim(str(int8_weights), "car")
-    ((_, scores),) = victim.candidates([image.to(victim.device)])
+    ((_, scores),) = Victim.of_file(detector.model).candidates([image.to(best_device())])
+    scores = scores[:, detector.model.class_index("car")]
     scores.max().backward()
     assert scores.max().item() == pytest.approx(max(d.score for d in detector.detect(frame) if d.is_a("car")), abs=0.05)
     assert image.grad.abs().sum() > 0

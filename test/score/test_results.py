@@ -10,7 +10,7 @@ from ad_yolo_ros.score.verdict import beside_control
     [(30, 30, (0.884, 1)), (5, 5, (0.478, 1)), (5, 10, (0.187, 0.813)), (0, 30, (0, 0.116))],
 )
 def test_on_rounds_won_or_lost_the_interval_is_clopper_and_pearsons(wins, rounds, expected):
-    assert interval([1] * wins + [0] * (rounds - wins), is_rate=True) == pytest.approx(expected, abs=0.02)
+    assert interval([1] * wins + [0] * (rounds - wins), is_rate=True) == pytest.approx(expected, abs=0.005)
 
 
 def test_a_distance_has_an_interval_only_from_two_rounds():
