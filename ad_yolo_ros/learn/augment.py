@@ -34,15 +34,22 @@ class Crop:
         return Box(0, 0, self.image.shape[1], self.image.shape[0])
 
 
-def crop(rng: Generator, example: Example, input_px: int, side: int) -> Crop:
-    """A square at about the scale of an input this wide, mostly around an object, flipped and relit at random."""
+def crop(rng: Generator, example: Example, input_px: int, side: int, whole: Box | None = None) -> Crop:
+    """A square at about the scale of an input this wide, mostly around an object, flipped and relit at random.
+
+    It holds all of `whole`, if that fits.
+    """
     image, objects = example.load()
     height, width = image.shape[:2]
     for region in stretched((each for each in example.ignored if each.label == ANY_CLASS), width, height):
         x1, y1, x2, y2 = (max(0, round(edge)) for edge in region.box)
         image[y1:y2, x1:x2] = PAD_GREY
     scale = input_px / max(height, width) * math.exp(rng.uniform(-0.35, 0.3))
-    if objects and rng.random() < 0.8:
+    if whole:
+        scale = min(scale, max(0.7 * scale, 0.92 * side / max(whole.width, whole.height)))
+        spare = np.maximum(side / scale - np.array([1.08 * whole.width, whole.height]), 0)
+        centre = whole.centre + rng.uniform(-0.45, 0.45, 2) * spare
+    elif objects and rng.random() < 0.8:
         sizes = np.array([math.sqrt(o.box.area) + 1 for o in objects])
         centre = np.array(objects[rng.choice(len(objects), p=sizes / sizes.sum())].box.centre)
         centre += rng.uniform(-0.35, 0.35, 2) * side / scale

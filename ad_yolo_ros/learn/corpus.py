@@ -47,6 +47,9 @@ class Corpus:
     def draw(self, rng: Generator, having: Sequence[tuple[Example, Part]] = ()) -> tuple[Example, Part]:
         return (having or self._all)[int(rng.integers(len(having or self._all)))]
 
+    def __getitem__(self, index: int) -> tuple[Example, Part]:
+        return self._all[index]
+
     def having(self, label: str) -> list[tuple[Example, Part]]:
         found = [pair for pair in self._all if any(each.is_a(label) for each in pair[0].objects)]
         if not found:

@@ -48,7 +48,7 @@ def patch_pool(training: Training) -> Network:
     pool = PatchPool(training.given, training.scenes(), recipe.target, recipe.attack_steps, recipe.seed, training.team)
 
     def put(rng: Generator, crop: Crop) -> list[Box]:
-        return patched.from_pool(rng, crop, pool.fresh, pool.patches, recipe.target)
+        return patched.from_pool(rng, crop, pool, recipe.target)
 
     def disturb(rng: Generator, crop: Crop) -> None:
         augment.erase(rng, crop, noisy=False)  # a square of noise is a patch
@@ -58,8 +58,8 @@ def patch_pool(training: Training) -> Network:
     known = set(reference.names.values()) - {PATCH_CLASS}
     at_risk = any(known - part.classes for part in training.corpus.parts)
     lesson = Lesson(
-        training.batches(0.6, put, disturb, full_every=5), recipe.steps, CAREFUL_RATE if at_risk else 2 * FURTHER_RATE,
-        pool=pool, teacher=reference if at_risk else None,
+        training.batches(0.7, put, disturb, full_every=5, pick=pool.pick), recipe.steps,
+        CAREFUL_RATE if at_risk else 2 * FURTHER_RATE, pool=pool, teacher=reference if at_risk else None,
     )  # fmt: skip
     return training.stage("model", with_classes(reference, [PATCH_CLASS]), lesson)
 

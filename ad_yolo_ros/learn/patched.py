@@ -14,6 +14,7 @@ from ad_yolo_ros.core.boxes import Box
 from ad_yolo_ros.core.frames import Image
 from ad_yolo_ros.learn.augment import Crop, relit
 from ad_yolo_ros.learn.patterns import look_alike, pattern
+from ad_yolo_ros.learn.pool import PatchPool
 
 PAPER_RATIO = 0.3
 SMALLEST_PX = 6
@@ -32,29 +33,40 @@ def on_targets(rng: Generator, crop: Crop, patches: Sequence[Image], target: str
     ]
 
 
-def from_pool(rng: Generator, crop: Crop, fresh: Sequence[Image], pool: Sequence[Image], target: str) -> list[Box]:
+def from_pool(rng: Generator, crop: Crop, pool: PatchPool, target: str) -> list[Box]:
     """Ours: mostly the patches that beat the network just now, at any size and place, on the targets and off them."""
 
-    def choose() -> Image:
+    def choose(under: Box | None, place: Box) -> Image:
         luck = rng.random()
-        if luck < 0.55:
-            return _any_of(rng, fresh)  # as it is: turned or tinted, it would no longer be adversarial
-        if luck < 0.85:
-            return _any_of(rng, pool) if rng.random() < 0.6 else _varied(rng, _any_of(rng, pool))
+        if under and luck < 0.08:
+            return _camouflage(rng, crop, under, place)
+        if under and luck < 0.18:
+            return pool.cutting(rng)
+        if luck < 0.62:  # as it is: turned or tinted, it would no longer be adversarial
+            return _any_of(rng, pool.fresh(Box(*(edge / crop.scale for edge in under)) if under else None))
+        if luck < 0.88:
+            return _any_of(rng, pool.patches) if rng.random() < 0.6 else _varied(rng, _any_of(rng, pool.patches))
         return pattern(rng)
 
-    places = []
+    places: list[tuple[Box, float, Box | None]] = []
     for box in _targets(crop, target):
         if rng.random() < 0.9:
             usual = rng.random() < 0.65
             ratio = PAPER_RATIO * rng.uniform(0.9, 1.15) if usual else rng.uniform(0.1, 0.5)
             right, down = rng.normal(0, 0.015 if usual else 0.13, 2).tolist()
-            places.append((patch_box(box, ratio, (right, down)), 0.0 if usual else _angle(rng)))
+            places.append((patch_box(box, ratio, (right, down)), 0.0 if usual else _angle(rng), box))
     for _ in range(3):  # or the network would learn that a patch means a car
         place = _random_square(rng, crop.frame)
-        if not any(place.iou(box) for box in (*(box for box, _ in places), *(o.box for o in crop.objects))):
-            places.append((place, 0.0 if rng.random() < 0.7 else _angle(rng)))
-    return [_paste(crop, choose(), place, angle) for place, angle in places]
+        if not any(place.iou(box) for box in (*(box for box, *_ in places), *(o.box for o in crop.objects))):
+            places.append((place, 0.0 if rng.random() < 0.7 else _angle(rng), None))
+    return [_paste(crop, choose(under, place), place, angle) for place, angle, under in places]
+
+
+def _camouflage(rng: Generator, crop: Crop, target: Box, place: Box) -> Image:
+    """What lies above or below the target, so that it seems to have a gap."""
+    x, y = place.centre
+    y += rng.choice([-1, 1]) * (target.height + place.height) / 2
+    return np.asarray(cv2.getRectSubPix(crop.image, (max(1, int(place.width)),) * 2, (x, float(y))), np.uint8)
 
 
 def add_look_alike(rng: Generator, crop: Crop) -> None:

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import copy
 import math
+from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from pathlib import Path
@@ -24,14 +26,23 @@ from ad_yolo_ros.detect.detector import Detector
 from ad_yolo_ros.track.identity import TargetTracker
 
 
+Kind = tuple[tuple[int, int], bool]
+"""A build, and whether the edge of the picture cuts the target. A patch for one kind alone gets far in few steps."""
+
+
+def build_of(box: Box) -> tuple[int, int]:
+    """Its shape and its size, in coarse steps."""
+    return int(np.searchsorted((1.4, 1.9), box.width / box.height)), round(math.log2(box.area) / 2)
+
+
 class Scenes:
     """With `sizes`, targets of that range come up equally often at every scale."""
 
     def __init__(self, examples: Iterable[Example], target: str, source: str, sizes: tuple[int, int] | None) -> None:
         low, high = sizes or (0, math.inf)
         self._sightings = [
-            (example, each.box)
-            for example in examples
+            (index, example, each.box)
+            for index, example in enumerate(examples)
             if example.objects
             for each in stretched(example.objects, *example.size())
             if each.is_a(target)
@@ -40,7 +51,7 @@ class Scenes:
         ]
         if not self._sightings:
             raise UserError(f"found no '{target}' of a usable size in '{source}'")
-        scales = np.array([round(2 * math.log2(box.area)) if sizes else 0 for _, box in self._sightings])
+        scales = np.array([round(2 * math.log2(box.area)) if sizes else 0 for *_, box in self._sightings])
         self._odds = np.cumsum(1 / np.bincount(scales)[scales])
 
     @classmethod
@@ -52,9 +63,27 @@ class Scenes:
             examples = kept_frames(Path(settings.source), _located(settings))
         return cls(examples, settings.target, settings.source, sizes)
 
+    def __len__(self) -> int:
+        return len(self._sightings)
+
+    def by_kind(self) -> dict[Kind, Scenes]:
+        groups = defaultdict(list)
+        for sighting in self._sightings:
+            _, example, box = sighting
+            width, height = example.size()
+            groups[build_of(box), min(box.x1, box.y1, width - box.x2, height - box.y2) < 1].append(sighting)
+        kinds = {kind: copy.copy(self) for kind in sorted(groups)}
+        for kind, scenes in kinds.items():
+            scenes._sightings, scenes._odds = groups[kind], np.arange(1, len(groups[kind]) + 1)
+        return kinds
+
+    def pick(self, rng: Generator) -> tuple[int, Example, Box]:
+        """The first is the example's place among those that were given."""
+        return self._sightings[int(np.searchsorted(self._odds, rng.uniform(0, self._odds[-1])))]
+
     def draw(self, rng: Generator) -> tuple[Image, Box]:
         """Half of the pictures are mirrored."""
-        example, box = self._sightings[int(np.searchsorted(self._odds, rng.uniform(0, self._odds[-1])))]
+        _, example, box = self.pick(rng)
         image = example.image()
         if rng.random() < 0.5:
             return image, box

@@ -65,7 +65,7 @@ def train_segmenter(training: Training) -> None:
 
     def put(rng: Generator, crop: Crop) -> list[Box]:
         before = crop.image.copy()
-        boxes = patched.from_pool(rng, crop, pool.fresh, pool.patches, recipe.target)
+        boxes = patched.from_pool(rng, crop, pool, recipe.target)
         masks.append((crop.image != before).any(axis=2))
         return boxes
 

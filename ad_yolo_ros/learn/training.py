@@ -15,6 +15,7 @@ from ad_yolo_ros.core.boxes import PATCH_CLASS, Box, Detection
 from ad_yolo_ros.core.folders import resumable_folder
 from ad_yolo_ros.core.frames import Image
 from ad_yolo_ros.core.settings import parse
+from ad_yolo_ros.data.example import Example
 from ad_yolo_ros.detect.weights import trainable_file
 from ad_yolo_ros.learn import augment
 from ad_yolo_ros.learn.augment import Crop
@@ -26,6 +27,7 @@ from ad_yolo_ros.learn.scenes import Scenes
 from ad_yolo_ros.learn.team import Team
 
 OWN_PATCHES = 4
+PICKED_SHARE = 0.8
 
 
 @dataclass(frozen=True)
@@ -75,8 +77,12 @@ class Training:
         put: Callable[[Generator, Crop], list[Box]] | None = None,
         disturb: Callable[[Generator, Crop], None] = augment.erase,
         full_every: int = 0,
+        pick: Callable[[Generator], tuple[int, Example, Box]] | None = None,
     ) -> Callable[[Generator, int], list[Crop]]:
-        """With `full_every`, some steps have crops of the input's full height, in which large objects are whole."""
+        """With `full_every`, some steps have crops of the input's full height, in which large objects are whole.
+
+        `pick` chooses among `scenes()` for most of the crops that bear a patch.
+        """
         recipe, size = self.recipe, input_size(self.start)
 
         def batch(rng: Generator, step: int) -> list[Crop]:
@@ -85,8 +91,12 @@ class Training:
             crops = []
             for slot in range(recipe.batch):
                 bears = put and slot < max(1, round(patched_share * recipe.batch))
-                example, part = self.corpus.draw(rng, self._with_target if bears else ())
-                crop = augment.crop(rng, example, max(size), side)
+                if pick and bears and rng.random() < PICKED_SHARE:
+                    index, _, whole = pick(rng)
+                    example, part = self.corpus[index]
+                else:
+                    (example, part), whole = self.corpus.draw(rng, self._with_target if bears else ()), None
+                crop = augment.crop(rng, example, max(size), side, whole)
                 crop.classes = part.classes | {PATCH_CLASS} if put else part.classes
                 if put and bears:
                     crop.objects += [Detection(box, PATCH_CLASS) for box in put(rng, crop) if box.area]

@@ -19,7 +19,7 @@ from ad_yolo_ros.learn.overlay import letterboxed, overlay
 from ad_yolo_ros.learn.scenes import Scenes
 from ad_yolo_ros.learn.victim import Victim
 
-QUICK, WIDE, WHOLE = (128, 192, 256), (192, 256), ()
+QUICK, WIDE, WHOLE = (128, 192, 256, 320), (192, 256, 320), ()
 """The sides of the windows to cut around a target. A patch made in small ones alone is weaker in the whole picture."""
 
 
@@ -73,11 +73,14 @@ def _window(
 ) -> tuple[Image, Box, Letterbox]:
     """The target and its surroundings alone, at the scale of the whole input: several times less to compute."""
     gain = whole.scaled[1] / whole.frame[1]
-    for side in sides:
-        reach = round(side / gain)
-        if 1.3 * max(target.width, target.height) <= reach <= min(whole.frame):
-            corner = np.array(target.centre) - reach / 2 + rng.uniform(-0.1, 0.1, 2) * reach
-            x, y = np.clip(corner, 0, np.array(whole.frame[::-1]) - reach).astype(int).tolist()
-            moved = Box(target.x1 - x, target.y1 - y, target.x2 - x, target.y2 - y)
-            return image[y : y + reach, x : x + reach], moved, Letterbox.fit((reach, reach), (side, side))
-    return image, target, whole
+    rows, columns = (
+        next((side for side in sides if 1.3 * length <= round(side / gain) <= room), 0)
+        for length, room in zip((target.height, target.width), whole.frame, strict=True)
+    )
+    if not (rows and columns):
+        return image, target, whole
+    reach = width, height = round(columns / gain), round(rows / gain)
+    corner = np.array(target.centre) + (rng.uniform(-0.1, 0.1, 2) - 0.5) * reach
+    x, y = np.clip(corner, 0, np.subtract(whole.frame[::-1], reach)).astype(int).tolist()
+    moved = Box(target.x1 - x, target.y1 - y, target.x2 - x, target.y2 - y)
+    return image[y : y + height, x : x + width], moved, Letterbox.fit((height, width), (rows, columns))
