@@ -12,6 +12,7 @@ import numpy as np
 
 from ad_yolo_ros.airsim import structs
 from ad_yolo_ros.airsim.client import AirSim
+from ad_yolo_ros.airsim.infrared import infrared
 from ad_yolo_ros.airsim.pilots import CarPilot, MultirotorPilot, Pilot
 from ad_yolo_ros.airsim.rpc import CallRefused, SimulatorLost
 from ad_yolo_ros.airsim.truth import TruthReader
@@ -118,7 +119,9 @@ class Bridge:
     def capture(self) -> Shot | None:
         """A frame and its truth, or None if the simulator sent an empty image."""
         twin = () if self._decal is None else (structs.CLEAN_TWIN,)
-        pictures = self.airsim.pictures(structs.SCENE, structs.SEGMENTATION, *twin)
+        thermal, builtin = self._settings.camera == "thermal", self.airsim.is_builtin
+        kind = structs.INFRARED if thermal and builtin else structs.SCENE
+        pictures = self.airsim.pictures(kind, structs.SEGMENTATION, *twin)
         if pictures is None:
             return None
         scene, segmentation, *twins = pictures
@@ -132,6 +135,9 @@ class Bridge:
         stamp_ns = self._stamper(scene.stamp_ns)
         if self._start_ns is None:
             self._start_ns, self._own_start_ns = stamp_ns, scene.stamp_ns
+        if thermal and not builtin:
+            masks = self._truth.masks(segmentation.image)
+            scene = replace(scene, image=infrared(scene.image, masks, (stamp_ns - self._start_ns) // 1_000_000))
         truth = replace(truth, collided=self.airsim.collided_since(self._own_start_ns))
         self._move_target((stamp_ns - self._start_ns + self._settings.period_ns) / 1e9)
         if self._pilot:

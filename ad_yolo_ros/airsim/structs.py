@@ -7,7 +7,7 @@ from typing import Any
 from ad_yolo_ros.core.pose import Pose
 
 Struct = dict[str, Any]
-SCENE, SEGMENTATION = 0, 5
+SCENE, SEGMENTATION, INFRARED = 0, 5, 7
 CLEAN_TWIN = 100
 """Not in AirSim: the built-in simulator's scene without its decal."""
 BUILTIN_MARK = "AdYoloBuiltin"

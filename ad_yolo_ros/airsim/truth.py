@@ -82,6 +82,11 @@ class TruthReader:
             target_m=(target.x, target.y),
         )
 
+    def masks(self, segmentation: Image) -> list[tuple[str, Any]]:
+        """The class and the pixels of each labelled object in view."""
+        codes, labels = _codes(segmentation), self._labels | {self._colours[1]: self._settings.target}
+        return [(labels[code], codes == code) for code in regions(segmentation) if code in labels]
+
     def _learn_colours(self, airsim: AirSim, count: int) -> None:
         """The palette differs between forks, versions and gamma settings, so paint the world and look."""
         missing = [segment_id for segment_id in range(1, count + 1) if segment_id not in self._colours]

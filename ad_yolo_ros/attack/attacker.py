@@ -1,4 +1,4 @@
-"""The adaptive attacker stage: finds the target on the clean frame, and puts the patch on it."""
+"""The adaptive attacker stage: finds the target on the clean frame, and puts the patch on it or attacks every pixel."""
 
 from __future__ import annotations
 
@@ -10,6 +10,7 @@ import numpy as np
 from ad_yolo_ros.attack.geometry import footprint, paste, patch_box, place_on
 from ad_yolo_ros.attack.looks import Looks
 from ad_yolo_ros.attack.patches import Patch
+from ad_yolo_ros.attack.perturbations import Perturber
 from ad_yolo_ros.core.boxes import PATCH_CLASS, Box, Detection
 from ad_yolo_ros.core.frames import Frame
 from ad_yolo_ros.core.records import AttackRecord, elapsed_ms
@@ -26,13 +27,15 @@ class Attacker:
     def __init__(
         self, settings: Settings, patch: Patch | None, locator: Detector | None, moves_on: bool = False
     ) -> None:
-        self.enabled = patch is not None
+        self._perturber = Perturber(settings) if settings.attack != "none" else None
+        self.enabled = patch is not None or self._perturber is not None
         self._settings, self._patch, self._locator = settings, patch, locator
         self._tracker = TargetTracker(HOLD_S, settings.named_box, moves_on, restarts=settings.source_kind == "airsim")
         self._looks = Looks()
         self._rng = np.random.default_rng(settings.seed)
         self._first_ns: int | None = None
         self._held: Box | None = None
+        self._count = 0
 
     def __call__(self, frame: Frame) -> tuple[Frame, AttackRecord]:
         began_ns = time.monotonic_ns()
@@ -53,12 +56,18 @@ class Attacker:
         if state != "coasting":
             self._held = box
         shown = None
-        if on and self._patch and self._held and (place := self._place(self._held, detections, frame.size, age_ns)):
+        self._count += 1
+        if on and self._perturber:
+            held = [Detection(self._held, self._settings.target)] if self._held and state != "locked" else []
+            objects = [found for found in (*detections, *held) if not found.is_a(PATCH_CLASS)]
+            frame = Frame(frame.stamp_ns, self._perturber(frame.image, objects, self._count))
+        elif on and self._patch and self._held and (place := self._place(self._held, detections, frame.size, age_ns)):
             frame = Frame(frame.stamp_ns, frame.image.copy())
-            shown = paste(frame.image, self._patch.pixels, place, self._settings.patch_angle_deg)
+            shown = paste(frame.image, self._patch.layers, place, self._settings.patch_angle_deg)
         return frame, AttackRecord(
             stamp_ns=frame.stamp_ns,
             on=on,
+            perturbed=on and self._perturber is not None,
             patch_box=shown if shown and shown.area else None,
             located=box if state == "locked" else None,
             model=self._locator.info,

@@ -4,10 +4,12 @@ from __future__ import annotations
 
 import io
 import json
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+import cv2
 import numpy as np
 import PIL.Image
 from PIL.PngImagePlugin import PngInfo
@@ -17,9 +19,11 @@ from ad_yolo_ros.core.errors import UserError
 from ad_yolo_ros.core.folders import atomically, sha256, shipped
 from ad_yolo_ros.core.frames import Image
 from ad_yolo_ros.core.settings import Settings
-from ad_yolo_ros.data.images import decode_image
+from ad_yolo_ros.data.images import decoded
+from ad_yolo_ros.data.thermal import as_bgr
 
 CONTROLS = ("grey", "noise")
+BLOCKS = {"grey": 128, "cold": 0, "hot": 255}
 CONTROL_SIDE_PX = 32
 _NOTE = "ad_yolo_ros"
 
@@ -37,10 +41,20 @@ class Patch:
     doubts: tuple[str, ...] = ()
     """Why its optimisation looked too weak to trust."""
     path: Path | None = None
+    opacity: Image | None = None
+
+    @cached_property
+    def layers(self) -> Image:
+        """BGR, and the opacity if any part is clear."""
+        return self.pixels if self.opacity is None else np.dstack([self.pixels, self.opacity])
 
 
 def patch_of(settings: Settings) -> Patch | None:
-    return load_patch(settings.patch, settings.seed, settings.scenario)
+    """A thermal camera sees no colours."""
+    patch = load_patch(settings.patch, settings.seed, settings.scenario)
+    if patch and settings.camera == "thermal":
+        return replace(patch, pixels=as_bgr(cv2.cvtColor(patch.pixels, cv2.COLOR_BGR2GRAY)))
+    return patch
 
 
 def decal_of(settings: Settings) -> Image | None:
@@ -54,10 +68,10 @@ def load_patch(name: str, seed: int = 0, scenario: str = "") -> Patch | None:
     shape = (CONTROL_SIDE_PX, CONTROL_SIDE_PX, 3)
     if word == "none":
         return None
-    if word in CONTROLS:
+    if word in (*CONTROLS, *BLOCKS):
         pixels = (
-            np.full(shape, 128, np.uint8)
-            if word == "grey"
+            np.full(shape, BLOCKS[word], np.uint8)
+            if word in BLOCKS
             else np.random.default_rng(seed).integers(0, 256, shape, np.uint8)
         )
         return Patch(word, pixels, sha256(pixels.tobytes()))
@@ -65,17 +79,25 @@ def load_patch(name: str, seed: int = 0, scenario: str = "") -> Patch | None:
     patches |= {path.parent.name: path for path in shipped("models").glob(f"*/patch-{scenario}.png")}
     path = patches.get(name, Path(name))
     if not path.is_file():
-        raise UserError(f"patch '{name}' is not a file, nor one of {', '.join([*sorted(patches), *CONTROLS, 'none'])}")
+        words = ", ".join([*sorted(patches), *BLOCKS, "noise", "none"])
+        raise UserError(f"patch '{name}' is not a file, nor one of {words}")
     data = path.read_bytes()
-    notes = _notes(data)
-    return Patch(name, decode_image(data, path), sha256(data), notes.against, notes.defence, notes.doubts, path)
+    notes, layers = _notes(data), decoded(data, path, cv2.IMREAD_UNCHANGED)
+    opacity = None
+    if layers.shape[2:] == (4,) and layers.dtype.kind == "u":
+        opacity = (layers[..., 3] >> 8 * (layers.itemsize - 1)).astype(np.uint8)
+        if not opacity.any():
+            raise UserError(f"patch '{name}' is wholly transparent")
+    pixels = decoded(data, path, cv2.IMREAD_COLOR)
+    opacity = None if opacity is None or opacity.min() == 255 or opacity.shape != pixels.shape[:2] else opacity
+    return Patch(name, pixels, sha256(data), notes.against, notes.defence, notes.doubts, path, opacity)
 
 
 def save_patch(path: Path, pixels: Image, against: list[str], recipe: dict[str, Any]) -> None:
     note = PngInfo()
     note.add_text(_NOTE, json.dumps({"format": 1, "against": against, **recipe}))
     with atomically(path) as partial:
-        PIL.Image.fromarray(pixels[..., ::-1]).save(partial, "PNG", pnginfo=note)
+        PIL.Image.fromarray(pixels[..., [2, 1, 0, 3][: pixels.shape[2]]]).save(partial, "PNG", pnginfo=note)
 
 
 class _Notes(BaseModel):

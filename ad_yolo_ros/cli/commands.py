@@ -5,6 +5,7 @@ from __future__ import annotations
 import importlib
 from argparse import Namespace
 from pathlib import Path
+from typing import Any
 
 from ad_yolo_ros.cli.arguments import combinations, given
 from ad_yolo_ros.cli.printing import (
@@ -13,6 +14,7 @@ from ad_yolo_ros.cli.printing import (
     print_certificates,
     print_evaluation,
     print_patch,
+    print_rows,
     print_run,
     print_table,
     print_training,
@@ -66,7 +68,7 @@ def campaign(arguments: Namespace) -> None:
 
 
 def evaluate(arguments: Namespace) -> None:
-    """Average precision on a labelled set, clean and with a patch on every target."""
+    """Average precision on a labelled set: clean, with a patch on every target, and with every pixel attacked."""
     from ad_yolo_ros.loop.evaluate import evaluate
     from ad_yolo_ros.loop.pictures import Pictures
 
@@ -116,26 +118,66 @@ def patch(arguments: Namespace) -> None:
         raise UserError(f"a patch is optimised on the target; placement '{settings.placement}' is for testing it")
     if arguments.digital and (arguments.print_cm or settings.placement == "decal"):
         raise UserError("--digital is for a patch that is neither printed nor a decal")
+    if arguments.block and (arguments.print_cm or arguments.start or settings.placement == "decal"):
+        raise UserError("--block takes no --start, and is neither printed nor a decal")
     optimise = importlib.import_module("ad_yolo_ros.learn.optimise")
     recipe = optimise.PatchRecipe(
         weights, arguments.objective.lower(), arguments.steps, arguments.batch, arguments.rate, arguments.size,
         tuple(arguments.start or ["noise"]), arguments.restarts or 0, arguments.until_flat, arguments.digital,
-        arguments.target_px,
+        arguments.target_px, arguments.block or "",
     )  # fmt: skip
     print_patch(optimise.optimise_patch(recipe, settings, Path(settings.out), print_cm=arguments.print_cm or 0))
 
 
 def train(arguments: Namespace) -> None:
-    """Train a detector, or harden one against patches."""
+    """Train a detector, or harden one against patches or pixel attacks."""
     settings = parse({"target": arguments.target, "seed": arguments.seed})
-    training = importlib.import_module("ad_yolo_ros.learn.train")
-    recipe = training.Recipe(
-        arguments.method.lower(), tuple(arguments.data), arguments.weights, tuple(arguments.patch or ()),
-        settings.target, arguments.steps, arguments.batch, settings.seed, arguments.input_size, arguments.crop,
-        arguments.attack_steps, arguments.target_px,
+    recipe = _recipe(
+        arguments, method=arguments.method.lower(), data=tuple(arguments.data), patches=tuple(arguments.patch or ()),
+        target=settings.target, seed=settings.seed, target_px=arguments.target_px, model=arguments.model,
+        kgat=arguments.kgat,
     )  # fmt: skip
-    if folder := training.train(recipe, arguments.out):
+    if folder := importlib.import_module("ad_yolo_ros.learn.train").train(recipe, arguments.out):
         print_training(folder)
+
+
+def table(arguments: Namespace) -> None:
+    """Train several methods on one set, and score each under several attacks, as in the KGAT paper's Table 1."""
+    from ad_yolo_ros.loop import table
+    from ad_yolo_ros.score.summary import read_summary
+
+    recipe = _recipe(arguments, method="", data=())
+    models = arguments.model or ["" if arguments.weights else "yolov8x" if arguments.preset else "yolo"]
+    seeds = [parse({"seed": seed}).seed for seed in arguments.seeds or [0]]
+    choices: Any = (models, arguments.method or table.METHODS, seeds, arguments.attacks or table.ATTACKS)
+    grid = table.Grid(arguments.images, *(list(dict.fromkeys(each)) for each in choices))
+    folder = table.table(Path(arguments.data).expanduser(), grid, recipe, arguments.out)
+    print_rows(folder, table.rows_of(read_summary(folder)))
+
+
+def _recipe(arguments: Namespace, **own: object) -> Any:
+    names = ("weights", "steps", "batch", "input_size", "crop", "attack_steps", "preset", "select_on")
+    shared = {name: getattr(arguments, name) for name in names}
+    budget = parse({"budget": arguments.budget}).budget
+    return importlib.import_module("ad_yolo_ros.learn.training").Recipe(**shared, budget=budget, **own)
+
+
+def knowledge(arguments: Namespace) -> None:
+    """Which class is warmer than which in a thermal set, and how stable each order is, as KGAT finds it."""
+    from ad_yolo_ros.core.progress import progress
+    from ad_yolo_ros.data.knowledge import Knowledge
+    from ad_yolo_ros.data.labelled import LabelledSet
+    from ad_yolo_ros.score.relations import relations, write_relations
+
+    out = Path(arguments.out).expanduser()
+    if out.suffix.lower() not in (".png", ".svg", ".pdf") or out.exists():
+        raise UserError(f"--out '{out}' must be a .png, .svg or .pdf file that does not exist yet")
+    examples = LabelledSet(Path(arguments.data).expanduser()).split("train")
+    found = Knowledge.of(example.load() for example in progress(examples, "reading greys"))
+    out.parent.mkdir(parents=True, exist_ok=True)
+    write_relations(found, out)
+    print_table(relations(found))
+    print(f"Picture: {out}")
 
 
 def export(arguments: Namespace) -> None:

@@ -17,7 +17,9 @@ ALL = list(Settings.model_fields)
 PLACING = ["target", "patch_ratio", "placement", "patch_offset", "patch_angle_deg"]
 DEFENCE = ["defence", "defence_weights", "class_names"]
 RUNNING = ["runtime", "precision", "threshold", "threads", "out"]
-COMPARED = ["weights", "defence", "patch", "placement", "patch_ratio"]
+COMPARED = ["weights", "defence", "patch", "placement", "patch_ratio", "attack", "budget"]
+ATTACK = ["attack", "budget", "attack_steps", "block_ratio", "blur_px", "salt_share", "noise_sigma", "seed"]
+MODELS = "yolo (ours), an Ultralytics name such as yolov8x, ssd, ssdlite, faster-rcnn or faster-rcnn-mobile"
 SEVERAL: dict[str, Any] = {"action": "extend", "nargs": "+"}
 
 
@@ -53,14 +55,18 @@ def build_parser() -> Parser:
         meaning = f"FIGURE=NUMBER: exit with 1 if any combination's mean is {word} it. A bare number is for recall."
         campaign.add_argument(f"--fail-{word}", type=limit, default=[], **SEVERAL, help=meaning)
 
-    evaluate = command("evaluate", ["weights", "patch", *PLACING, *DEFENCE, *RUNNING], several=COMPARED)
-    evaluate.add_argument("--no-controls", action="store_true", help="Do not also score grey and noise squares.")
+    evaluate = command(
+        "evaluate",
+        ["weights", "patch", *PLACING, *ATTACK, *DEFENCE, *RUNNING, "camera"],
+        several=[*COMPARED, "attack_steps"],
+    )
+    evaluate.add_argument("--no-controls", action="store_true", help="Do not also score plain squares and noise.")
     certify = command("certify", ["weights", "target", *DEFENCE, *RUNNING])
     certify.add_argument("--patch-ratio", dest="ratios", type=share, **SEVERAL, help="Patch sizes. [0.1 to 0.5]")
     certify.add_argument("--lines", type=count, default=30, help="Cuts along each axis; each takes two passes. [30]")
     certify.add_argument("--blanked-threshold", type=share, default=0.6, help="For boxes in cut pictures. [0.6]")
     for each in (evaluate, certify):
-        each.add_argument("--data", required=True, help="A labelled set in YOLO, COCO, VOC or VisDrone layout.")
+        each.add_argument("--data", required=True, help="A labelled set; docs/your-data.md lists the layouts.")
         each.add_argument("--split", help="train, val or test. [test, else val]")
         each.add_argument("--images", type=count, help="Use at most this many, evenly spaced. [all]")
 
@@ -92,24 +98,46 @@ def build_parser() -> Parser:
     patch.add_argument("--start", **SEVERAL, help="What each restart begins as: noise, grey or a patch. [noise]")
     patch.add_argument("--restarts", type=count, help="The best is kept. [one for each --start]")
     patch.add_argument("--size", type=count, default=64, help="The patch's side in pixels. [64]")
+    patch.add_argument("--block", choices=["cold", "hot"], help="For thermal: the best shape of one grey (AIP).")
     patch.add_argument("--print-cm", type=float, help="Also write a PDF in which the patch is this wide.")
 
-    train = command("train", ["target", "seed"])
+    train = command("train", ["target", "seed", "budget"])
     train.add_argument(
         "--method",
         required=True,
-        help="standard; to harden, patch-pool, or the papers' ad-yolo and ad-yolo-plus; patchzero.",
+        help="standard. Against patches: patch-pool, the papers' ad-yolo and ad-yolo-plus, or patchzero. Against "
+        "pixel attacks: cls, loc, mtd or cwat.",
     )
     train.add_argument("--data", required=True, **SEVERAL, help="Labelled sets, or footage for --weights to label.")
-    train.add_argument("--out", required=True, help="The folder for model.pt and model.onnx.")
-    train.add_argument("--weights", default="", help="Start from this shipped model or .pt file, and not from scratch.")
+    train.add_argument("--model", default="", type=str.lower, help=f"From scratch: {MODELS}. [yolo]")
     train.add_argument("--patch", **SEVERAL, help="Patches to train on. Without any, the method optimises its own.")
-    train.add_argument("--attack-steps", type=count, default=100, help="patch-pool: steps of each new patch. [100]")
     train.add_argument("--target-px", type=span, help="MIN:MAX, the target sizes that its patches are optimised at.")
-    train.add_argument("--steps", type=count, default=4000, help="Steps of each stage. [4000]")
-    train.add_argument("--input-size", type=input_size, help="WIDTHxHEIGHT. [that of --weights, or 384x288]")
-    train.add_argument("--crop", type=count, help="A crop's side. Less is faster, and bad for large objects. [HEIGHT]")
-    train.add_argument("--batch", type=count, default=16, help="Crops in each step of each process. [16]")
+    train.add_argument(
+        "--kgat", nargs="?", const="on", default="", choices=["on", "shuffled"], help="Weigh images by thermal order."
+    )
+    table = command("table", ["budget"])
+    table.add_argument("--data", required=True, help="A labelled set. Splits that it lacks are made, and saved.")
+    table.add_argument("--model", type=str.lower, **SEVERAL, help=f"{MODELS}. [yolo]")
+    table.add_argument("--method", type=str.lower, **SEVERAL, help="As for train, with +kgat or +shuffled. [six]")
+    table.add_argument("--attack", dest="attacks", type=str.lower, **SEVERAL, help="As for evaluate. [the paper's]")
+    table.add_argument("--seed", dest="seeds", **SEVERAL, help="Each method is trained once for each. [0]")
+    table.add_argument("--images", type=count, help="Score at most this many, evenly spaced. [all]")
+    for each, images in ((train, 0), (table, 64)):
+        each.add_argument("--out", required=True, help="The folder. The same command takes up an interrupted one.")
+        each.add_argument("--weights", default="", help="Start from this shipped model or .pt file.")
+        each.add_argument("--steps", type=count, default=0, help="Steps of each stage. [4000]")
+        each.add_argument("--attack-steps", type=count, default=0, help="Of each new patch [100], or of PGD. [2]")
+        each.add_argument("--input-size", type=input_size, help="WIDTHxHEIGHT. [that of --weights, or 384x288]")
+        each.add_argument("--crop", type=count, help="A crop's side. Less is faster, and bad for big objects. [HEIGHT]")
+        each.add_argument("--batch", type=count, default=16, help="Crops in each step of each process. [16]")
+        each.add_argument("--preset", default="", choices=["paper"], help="The KGAT paper's recipe, for a large GPU.")
+        each.add_argument(
+            "--select-on", type=count, default=images, help=f"Choose the checkpoint on this many val images. [{images}]"
+        )
+
+    knowledge = command("knowledge", [])
+    knowledge.add_argument("--data", required=True, help="A labelled thermal set. Its train split is read.")
+    knowledge.add_argument("--out", required=True, help="The picture to write: .png, .svg or .pdf.")
 
     export = command("export", ["weights", "runtime", "precision", "class_names"])
     export.add_argument("--int8", action="store_true", help="Quantise. Refused if that costs over a point of mAP50.")

@@ -6,13 +6,14 @@ import json
 from pathlib import Path
 from typing import Any
 
+from ad_yolo_ros.attack.patches import CONTROLS
 from ad_yolo_ros.score.results import shown_settings
 from ad_yolo_ros.score.summary import Summary, read_summary
 from ad_yolo_ros.score.verdict import model_lines, percent
 
 COLUMNS = {
     "recall": "recall",
-    "attack_success_rate": "attack",
+    "attack_success_rate": "success",
     "track_kept": "kept",
     "patch_coverage": "coverage",
     "patch_recall": "patch recall",
@@ -28,7 +29,7 @@ EVALUATION_COLUMNS = {
     "map50": "mAP50",
     "map50_95": "mAP50-95",
     "recall": "recall",
-    "attack_success_rate": "attack",
+    "attack_success_rate": "success",
     "lost_predictions": "lost",
     "false_positives_per_frame": "FP/image",
 }
@@ -40,7 +41,8 @@ def print_run(folder: Path) -> None:
     summary = read_summary(folder)
     print(summary["verdict"])
     for name, control in summary.get("controls", {}).items():
-        print(f"Control, a {name} square: attack success {percent(control['attack_success_rate'])}.")
+        what = f"a {name} square" if name in CONTROLS else "random noise"
+        print(f"Control, {what}: attack success {percent(control['attack_success_rate'])}.")
     print(*model_lines(summary), sep="\n")
     _print_ending(summary["cautions"], folder)
 
@@ -60,14 +62,25 @@ def print_campaign(folder: Path) -> None:
 
 
 def print_evaluation(folder: Path) -> None:
+    from ad_yolo_ros.score.evaluation import VARIED  # Matplotlib is slow to import
+
     summary = read_summary(folder)
     results = summary["results"]
-    names = [name for name in ("defence", "placement", "patch_ratio") if len({each[name] for each in results}) > 1]
-    names, shown = ["weights", "patch", *names], _counted(EVALUATION_COLUMNS, results)
-    rows = ([*(str(each[n]) for n in names), *(_mean_and_spread(each[n], None) for n in shown)] for each in results)
+    names = ["weights", *(name for name in VARIED[1:] if len({each[name] for each in results}) > 1)]
+    shown = _counted(EVALUATION_COLUMNS, results)
+    rows = (
+        [*(str(each[n] or "") for n in names), *(_mean_and_spread(each[n], None) for n in shown)] for each in results
+    )
     print(f"{summary['images']} images ({summary['split']}), with {results[0]['targets']} targets:")
     print_table([[*names, *shown.values()], *rows])
     _print_detectors(results)
+    _print_ending(summary["cautions"], folder)
+
+
+def print_rows(folder: Path, rows: list[list[str]]) -> None:
+    summary = read_summary(folder)
+    print(f"mAP50 in percent, on {summary['images']} test images:")
+    print_table(rows)
     _print_ending(summary["cautions"], folder)
 
 
@@ -116,6 +129,8 @@ def print_training(folder: Path) -> None:
     if (folder / "segmenter.onnx").exists():
         print(f"Segmenter: {folder / 'segmenter.onnx'} (for --defence patchzero --defence-weights)")
         return
+    if (folder / "kgat.csv").exists():
+        print(f"KGAT's weights, step by step: {folder / 'kgat.csv'}")
     if (folder / "accuracy.json").exists():
         kept = json.loads((folder / "accuracy.json").read_text())
         rows = {name: row for name, row in kept["ap50"].items() if row}

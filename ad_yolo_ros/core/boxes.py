@@ -38,6 +38,9 @@ class Box(NamedTuple):
     def centre(self) -> tuple[float, float]:
         return (self.x1 + self.x2) / 2, (self.y1 + self.y2) / 2
 
+    def moved(self, right: float, down: float) -> Box:
+        return Box(self.x1 + right, self.y1 + down, self.x2 + right, self.y2 + down)
+
     def intersection(self, other: Box) -> Box:
         return Box(max(self.x1, other.x1), max(self.y1, other.y1), min(self.x2, other.x2), min(self.y2, other.y2))
 

@@ -76,10 +76,12 @@ class AttackRecord(_Record):
     """The patch was in the recording already, and its box may be unknown."""
     differs: bool = False
     """A recorded frame is not its clean twin, pixel for pixel, even where there is no patch."""
+    perturbed: bool = False
+    """An attack has changed the whole frame."""
 
     @property
     def altered(self) -> bool:
-        return self.recorded or self.differs or self.patch_box is not None
+        return self.perturbed or self.recorded or self.differs or self.patch_box is not None
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -18,6 +18,9 @@ from ad_yolo_ros.core.errors import UserError, one_line
 
 Scenario = Literal["drone-static", "drone-moving", "car-moving"]
 SCENARIOS: tuple[Scenario, ...] = get_args(Scenario)
+Attack = Literal[
+    "none", "pgd", "cls", "loc", "mtd", "cwa", "hide", "dag", "aip", "random", "blur", "salt-pepper", "gaussian"
+]
 SourceKind = Literal["builtin", "airsim", "file", "topic"]
 ROS_NAME = r"[A-Za-z_]\w*(/[A-Za-z_]\w*)*"
 AIRSIM_PORT = 41451
@@ -53,8 +56,8 @@ class Settings(BaseModel):
 
     patch: str = _field(
         "none",
-        "An image file, a shipped patch, grey, noise or none. In the built-in simulator the default is the patch "
-        "shipped against the weights.",
+        "An image file, a shipped patch, grey, noise, cold, hot or none. In the built-in simulator the default is the "
+        "patch shipped against the weights.",
     )
     patch_ratio: float = _field(0.30, "The patch's share of the area of the target's box.", gt=0, le=1)
     patch_start_s: float = _field(0.5, "When the patch comes on. 0 for a file.", ge=0)
@@ -67,11 +70,22 @@ class Settings(BaseModel):
         "0,0", "right,down: the patch's shift, in shares of the box's width and height. 0.2,0.15 if off-centre."
     )
     patch_angle_deg: float = _field(0.0, "How far the patch is turned anticlockwise. 20 if rotated.", ge=-360, le=360)
+    attack: Attack = _field(
+        "none",
+        "On every pixel, in place of a patch. PGD on the total loss (pgd), or as cls, loc, mtd, cwa or hide; dag; aip "
+        "(a cold or hot block on each object); random (noise of the budget's size); blur, salt-pepper or gaussian.",
+    )
+    budget: int = _field(8, "The most that an attack may change a pixel, in grey levels: 8 is 8/255.", ge=1, le=255)
+    attack_steps: int = _field(10, "An attack's steps. 150 for dag.", ge=1, le=100_000)
+    block_ratio: float = _field(0.15, "aip: a block's share of its object's box.", ge=0.01, le=1)
+    blur_px: float = _field(4.0, "blur: the Gaussian's standard deviation.", gt=0, le=100)
+    salt_share: float = _field(0.01, "salt-pepper: the share of the pixels that turn white or black.", gt=0, le=1)
+    noise_sigma: float = _field(6.0, "gaussian: the noise's standard deviation, in grey levels.", gt=0, le=255)
     locator_weights: str = _field("", "The attacker's own detector. Empty: weights, as they were at the start.")
 
     source: str = _field("builtin", "builtin, airsim://host:port, a bag, video or image folder, or an image /topic.")
     scenario: Scenario = _field("drone-moving", "drone-static, drone-moving or car-moving.")
-    camera: Literal["rgb"] = _field("rgb", "The kind of camera.")
+    camera: Literal["rgb", "thermal"] = _field("rgb", "rgb or thermal.")
     seed: int = _field(0, "Chooses the simulated world and the noise patch.", ge=0, lt=2**31)
     duration_s: float = _field(24.0, "The length of the run; 0 has no limit, the default for a file or topic.", ge=0)
     rate_hz: float = _field(10.0, "Frames a second from a simulator or an image folder.", ge=4, le=120)
@@ -133,6 +147,11 @@ class Settings(BaseModel):
         if info.field_name == "patch_offset" and any(abs(share) > 2 for row in rows for share in row):
             raise ValueError("expected shares from -2 to 2")
         return text
+
+    @field_validator("budget", mode="before")
+    @classmethod
+    def _in_levels(cls, value: Any) -> Any:
+        return value.replace(" ", "").removesuffix("/255") if isinstance(value, str) else value
 
     @field_validator("labels")
     @classmethod
@@ -213,7 +232,7 @@ def parse(given: Mapping[str, Any]) -> Settings:
             f"unknown argument '{name}'; " + (f"did you mean '{near[0]}'?" if near else "see ad-yolo run --help")
         )
     values = {name: value for name, value in values.items() if value is not None}
-    for name in ("scenario", "camera", "placement", "runtime", "precision", "vehicle_kind", "defence"):
+    for name in ("scenario", "camera", "placement", "runtime", "precision", "vehicle_kind", "defence", "attack"):
         if name in values:
             values[name] = str(values[name]).strip().lower().replace("center", "centre")
     for name in ("weights", "locator_weights", "defence_weights", "patch", "source", "truth", "check_data", "out"):
@@ -241,8 +260,10 @@ def _situational_defaults(values: Mapping[str, Any]) -> dict[str, Any]:
         defaults["patch_offset"] = "0.2,0.15"
     if values.get("placement") == "rotated":
         defaults["patch_angle_deg"] = 20.0
+    if values.get("attack") == "dag":
+        defaults["attack_steps"] = 150
     weights = values.get("weights", Settings.model_fields["weights"].default)
-    if kind == "builtin" and weights in ("baseline", "ad-yolo-plus"):
+    if kind == "builtin" and weights in ("baseline", "ad-yolo-plus") and values.get("attack", "none") == "none":
         defaults["patch"] = weights
     if kind in ("file", "topic"):
         defaults |= {"duration_s": 0.0, "drive": False}

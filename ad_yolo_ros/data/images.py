@@ -5,23 +5,42 @@ from __future__ import annotations
 import io
 import re
 from pathlib import Path
+from typing import Any
 
 import cv2
 import numpy as np
 import PIL.Image
+from numpy.typing import NDArray
 
 from ad_yolo_ros.core.errors import UserError
 from ad_yolo_ros.core.frames import Image
+from ad_yolo_ros.data.thermal import as_bgr, eight_bit, is_grey
 
 EXIF_ORIENTATION = 0x112
 SUFFIXES = {".jpg", ".jpeg", ".png", ".bmp", ".tif", ".tiff", ".webp", ".ppm", ".pgm"}
 
 
 def decode_image(data: bytes | Image, name: object) -> Image:
-    image = cv2.imdecode(np.frombuffer(data, np.uint8), cv2.IMREAD_COLOR) if len(data) else None
+    """16-bit grey is taken to be thermal."""
+    return as_frame(decoded(data, name, cv2.IMREAD_ANYDEPTH | cv2.IMREAD_ANYCOLOR), name)
+
+
+def decoded(data: bytes | Image, name: object, flags: int) -> NDArray[Any]:
+    image = cv2.imdecode(np.frombuffer(data, np.uint8), flags) if len(data) else None
     if image is None:
         raise UserError(f"'{name}' is not an image that can be decoded")
-    return np.asarray(image, np.uint8)
+    return image
+
+
+def as_frame(pixels: NDArray[Any], name: object) -> Image:
+    """From grey or BGR, of 8 or 16 bits."""
+    if pixels.dtype.kind != "u" or pixels.itemsize > 2:
+        raise UserError(f"'{name}' has pixels of type {pixels.dtype}; save them as 8 or 16 bits, without a sign")
+    if pixels.itemsize == 1:
+        return as_bgr(pixels) if pixels.ndim == 2 else pixels
+    if pixels.ndim == 2 or is_grey(pixels):
+        return eight_bit(pixels if pixels.ndim == 2 else pixels[..., 0])
+    return (pixels >> 8).astype(np.uint8)
 
 
 def read_image(path: Path) -> Image:

@@ -5,8 +5,11 @@ from __future__ import annotations
 from pathlib import Path
 
 from ad_yolo_ros.core.errors import UserError
+from ad_yolo_ros.data import splits
 from ad_yolo_ros.data.example import Example
-from ad_yolo_ros.data.layouts import ALL, Layout, coco, visdrone, voc, yolo
+from ad_yolo_ros.data.layouts import ALL, Layout, coco, flir, kaist, visdrone, voc, yolo
+
+LAYOUTS = "YOLO, COCO, VOC, VisDrone, M3FD, FLIR ADAS or KAIST"
 
 
 class LabelledSet:
@@ -15,7 +18,7 @@ class LabelledSet:
     def __init__(self, data: Path, layout: Layout | None = None) -> None:
         layout = layout or _layout(data)
         if layout is None:
-            cause = "it is in no YOLO, COCO, VOC or VisDrone layout" if data.exists() else "it does not exist"
+            cause = f"it is in no {LAYOUTS} layout" if data.exists() else "it does not exist"
             raise UserError(f"'{data}' is not a labelled set: {cause}")
         self.path, self.names, self.simulator, self._splits = data, layout.names, layout.simulator, layout.splits
 
@@ -31,6 +34,13 @@ class LabelledSet:
             )
         return examples
 
+    def save_split(self, path: Path) -> None:
+        """As a file that serves as a set with `train`, `val` and `test`."""
+        if self.path.name == splits.FILE:
+            path.write_text(splits.anchored(self.path))
+        else:
+            splits.save(self.path, splits.three_splits(Layout(self.names, self._splits)), path)
+
     def first_split(self, *names: str) -> str | None:
         """The first of these that the set has."""
         return next((name for name in names if name in self._splits), None)
@@ -43,4 +53,5 @@ def labelled_set(data: Path) -> LabelledSet | None:
 
 
 def _layout(data: Path) -> Layout | None:
-    return yolo.find(data) or coco.find(data) or voc.find(data) or visdrone.find(data)
+    readers = (yolo, flir, kaist, coco, voc, visdrone)
+    return splits.find(data, _layout) or next(filter(None, (reader.find(data) for reader in readers)), None)

@@ -10,7 +10,9 @@ from rosbags.image import ImageError, image_to_cvimage
 
 from ad_yolo_ros.core.errors import UserError, one_line
 from ad_yolo_ros.core.frames import Image, Intrinsics
-from ad_yolo_ros.data.images import decode_image
+from ad_yolo_ros.data.images import as_frame, decode_image
+
+GREY_BYTES = {"mono8": 1, "8uc1": 1, "mono16": 2, "16uc1": 2}
 
 
 def stamp_ns(message: Any) -> int:
@@ -23,6 +25,10 @@ def image_of(message: Any, topic: str) -> Image:
         return decode_image(message.data, f"a frame of {topic}")
     try:
         rows = np.frombuffer(message.data, np.uint8).reshape(message.height, message.step)
+        if size := GREY_BYTES.get(message.encoding.lower()):
+            packed_rows = np.ascontiguousarray(rows[:, : message.width * size])
+            counts = packed_rows.view(f"{'>' if message.is_bigendian else '<'}u{size}").astype(f"u{size}", copy=False)
+            return as_frame(counts.reshape(message.height, message.width), topic)
         shape = {"height": message.height, "width": message.width, "encoding": message.encoding}
         packed: Any = SimpleNamespace(**shape, is_bigendian=message.is_bigendian, data=rows)
         # rosbags-image takes rows to have no padding, so a first look measures a row without it.

@@ -39,7 +39,7 @@ class ModelFile:
     precision: str = ""
     """Empty unless the file fixes it, as INT8 weights and engines do."""
     nms_iou: float = 0.0
-    """For our engines, whose rows look end-to-end but still need NMS."""
+    """For our engines, whose rows look end-to-end but still need NMS, and for families with a value of their own."""
     caution: str = ""
 
     @property
@@ -70,6 +70,21 @@ def read_model(weights: str, class_names: str = "") -> ModelFile:
     if not model.names:
         raise UserError(f"weights '{weights}' do not name their classes; list them in order, as class_names:=car,truck")
     return model
+
+
+def checkpoint_of(model: ModelFile) -> Path | None:
+    """The checkpoint that an ONNX file came from is the same network, free of its fixed shape."""
+    path = model.path.with_suffix(".pt")
+    same = path.is_file() and sha256(path.read_bytes()) in (model.sha256, model.source_sha256)
+    return path if same and not model.precision else None
+
+
+def checkpoint_for_attack(model: ModelFile) -> Path:
+    if path := checkpoint_of(model):
+        return path
+    raise UserError(
+        f"this attack needs the training loss of '{model.weights}'; pass the .pt file, or keep it beside them"
+    )
 
 
 def _read_engine(weights: str, path: Path, class_names: tuple[str, ...]) -> ModelFile:
@@ -134,6 +149,7 @@ def _read_onnx(weights: str, path: Path, class_names: tuple[str, ...]) -> ModelF
         end_to_end=metadata.get("end2end") == "True" or bool(ast.literal_eval(metadata.get("args", "{}")).get("nms")),
         knows_only_simulator=metadata.get("trained_on") == "simulator",
         precision="int8" if int8 else "",
+        nms_iou=float(metadata.get("nms_iou", 0)),
         caution=UNMEASURED_INT8 if int8 and "map50" not in metadata else "",
     )
 

@@ -68,18 +68,21 @@ def _helper(*arguments: object) -> None:
 
 
 def _check_checkpoint(path: Path) -> None:
-    """Looks at the pickle's bytes without loading it, so this works with no torch installed."""
+    if re.search(rb"(?<!\.)models\.(yolo|common)\b", pickle_start(path)):
+        raise _classic(path)
+
+
+def pickle_start(path: Path) -> bytes:
+    """A checkpoint's first bytes. It is not loaded, so this works with no torch installed."""
     try:
         with zipfile.ZipFile(path) as archive:
             name = next(name for name in archive.namelist() if name.endswith("data.pkl"))
             with archive.open(name) as pickled:
-                start = pickled.read(1 << 16)
+                return pickled.read(1 << 16)
     except (zipfile.BadZipFile, StopIteration):
         raise UserError(
             f"weights '{path}' are not a PyTorch checkpoint: the file is empty, cut off or of another kind"
         ) from None
-    if re.search(rb"(?<!\.)models\.(yolo|common)\b", start):
-        raise _classic(path)
 
 
 def _classic(path: Path) -> UserError:

@@ -14,6 +14,7 @@ from numpy.random import Generator
 from torch import Tensor
 
 from ad_yolo_ros.core.frames import Image
+from ad_yolo_ros.learn.blocks import block_patch
 from ad_yolo_ros.learn.device import best_device
 from ad_yolo_ros.learn.objectives import Objective, Sighting
 from ad_yolo_ros.learn.scenes import Scenes
@@ -45,7 +46,8 @@ def as_tensor(pixels: Image, side: int) -> Tensor:
 
 
 def as_pixels(patch: Tensor) -> Image:
-    return np.ascontiguousarray((patch.detach() * 255).round().byte().cpu().numpy()[::-1].transpose(1, 2, 0))
+    layers = (patch.detach()[[2, 1, 0, 3][: len(patch)]] * 255).round().byte()
+    return np.ascontiguousarray(layers.cpu().numpy().transpose(1, 2, 0))
 
 
 def cosine_rate(rate: float, share_done: float) -> float:
@@ -71,16 +73,22 @@ class Attack:
     stealth: float = 0.0
     """The weight of looking harmless to an input defence."""
     windows: Sequence[int] = QUICK
+    block: int | None = None
+    """The grey of a block. What is optimised is then the merit of each of its cells, and not a picture."""
+
+    def picture(self, patch: Tensor) -> Tensor:
+        return patch if self.block is None else block_patch(patch, self.block)
 
     def step(self, rng: Generator, patch: Tensor, optimiser: torch.optim.Optimizer, rate: float) -> tuple[float, bool]:
         """Returns the objective's loss, and whether the detector passed any gradient back to the patch."""
         optimiser.param_groups[0]["lr"] = rate
         optimiser.zero_grad()
-        sightings, suspicion = self._look(rng, patch)
+        sightings, suspicion = self._look(rng, self.picture(patch))
         loss = torch.stack([self.objective(each) for each in sightings]).mean()
         loss.backward(retain_graph=bool(self.stealth))
         alive = patch.grad is not None and bool(patch.grad.abs().max() > 1e-12)
-        looks = VARIATION_WEIGHT * total_variation(patch) + PRINTABILITY_WEIGHT * non_printability(patch)
+        looks = VARIATION_WEIGHT * total_variation(patch)
+        looks = looks + PRINTABILITY_WEIGHT * non_printability(patch) if self.block is None else looks
         looks = looks * (DIGITAL_LOOKS if self.placing.digital else 1)
         (looks + self.stealth * suspicion if self.stealth else looks).backward()
         optimiser.step()

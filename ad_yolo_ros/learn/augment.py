@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import math
 from dataclasses import dataclass
 from typing import Any
@@ -14,9 +15,12 @@ from ad_yolo_ros.attack.geometry import paste
 from ad_yolo_ros.core.boxes import Box, Detection
 from ad_yolo_ros.core.frames import Image
 from ad_yolo_ros.data.example import ANY_CLASS, Example, stretched
+from ad_yolo_ros.data.thermal import is_grey
 from ad_yolo_ros.detect.letterbox import PAD_GREY
 
 ERASE_CHANCE = 0.5
+SMALL_BLOB_PX = 32
+"""In a grey picture, nothing would be left to know a smaller object by."""
 
 
 @dataclass
@@ -28,20 +32,34 @@ class Crop:
     scale: float = 1.0
     classes: frozenset[str] = frozenset()
     patched: bool = False
+    picture: Box | None = None
+    """The part that is not border."""
+    grey: bool = False
 
     @property
     def frame(self) -> Box:
         return Box(0, 0, self.image.shape[1], self.image.shape[0])
 
 
-def crop(rng: Generator, example: Example, input_px: int, side: int, whole: Box | None = None) -> Crop:
+@functools.lru_cache(maxsize=64)
+def picture_of(example: Example) -> Image:
+    """Not to be drawn on. A small set of large pictures would otherwise spend its time on decoding them."""
+    return example.image()
+
+
+def crop(
+    rng: Generator, example: Example, input_px: int, side: int, whole: Box | None = None, keep_order: bool = False
+) -> Crop:
     """A square at about the scale of an input this wide, mostly around an object, flipped and relit at random.
 
-    It holds all of `whole`, if that fits.
+    It holds all of `whole`, if that fits. With `keep_order`, and in a grey picture, the order of all mean greys stays.
     """
-    image, objects = example.load()
+    image = picture_of(example)
     height, width = image.shape[:2]
-    for region in stretched((each for each in example.ignored if each.label == ANY_CLASS), width, height):
+    objects = stretched(example.objects, width, height)
+    unlabelled = stretched((each for each in example.ignored if each.label == ANY_CLASS), width, height)
+    image = image.copy() if unlabelled else image
+    for region in unlabelled:
         x1, y1, x2, y2 = (max(0, round(edge)) for edge in region.box)
         image[y1:y2, x1:x2] = PAD_GREY
     scale = input_px / max(height, width) * math.exp(rng.uniform(-0.35, 0.3))
@@ -64,15 +82,19 @@ def crop(rng: Generator, example: Example, input_px: int, side: int, whole: Box 
     left, top = side / 2 - across * x, side / 2 - scale * y
     # OpenCV counts from pixel centres, and boxes from pixel edges.
     matrix = np.array([[across, 0, left + (across - 1) / 2], [0, scale, top + (scale - 1) / 2]])
-    pixels = cv2.warpAffine(relit(rng, image), matrix, (side, side), borderValue=(PAD_GREY,) * 3)
+    pixels: Any = cv2.warpAffine(image, matrix, (side, side), borderValue=(PAD_GREY,) * 3)
+    edges = np.clip([*sorted((left, left + across * width)), top, top + scale * height], 0, side).round().astype(int)
+    inside, grey = pixels[edges[2] : edges[3], edges[0] : edges[1]], is_grey(pixels)
+    if inside.size:
+        inside[:] = (rescaled if grey or keep_order else relit)(rng, inside)
     kept = []
     for thing in objects:
         x1, x2 = sorted((thing.box.x1 * across + left, thing.box.x2 * across + left))
         moved = Box(x1, thing.box.y1 * scale + top, x2, thing.box.y2 * scale + top)
-        inside = moved.intersection(Box(0, 0, side, side))
-        if inside.area > 0.15 * moved.area and min(inside.width, inside.height) >= 3:
-            kept.append(Detection(inside, thing.label))
-    return Crop(np.asarray(pixels, np.uint8), kept, scale)
+        seen = moved.intersection(Box(0, 0, side, side))
+        if seen.area > 0.15 * moved.area and min(seen.width, seen.height) >= 3:
+            kept.append(Detection(seen, thing.label))
+    return Crop(pixels, kept, scale, picture=Box(*edges[[0, 2, 1, 3]].tolist()) if inside.size else None, grey=grey)
 
 
 def erase(rng: Generator, crop: Crop, noisy: bool = True) -> None:
@@ -83,7 +105,7 @@ def erase(rng: Generator, crop: Crop, noisy: bool = True) -> None:
     image, objects = crop.image, crop.objects
     for box in (*(o.box for o in objects), crop.frame):
         whole = box == crop.frame
-        if rng.random() < ERASE_CHANCE:
+        if rng.random() < ERASE_CHANCE and not (crop.grey and box.area < SMALL_BLOB_PX**2):
             area, aspect = box.area * rng.uniform(0.02, 0.1 if whole else 0.45), math.exp(rng.uniform(-1.2, 1.2))
             width, height = (
                 max(1, min(math.sqrt(area * aspect), box.width)),
@@ -94,7 +116,8 @@ def erase(rng: Generator, crop: Crop, noisy: bool = True) -> None:
             hole = Box(int(x), int(y), int(x + width), int(y + height))
             if whole and any(o.box.covered_by(hole) > 0.4 for o in objects):
                 continue
-            paste(image, _fill(rng, (int(height), int(width)) if noisy else (1, 1)), hole)
+            fill = _fill(rng, (int(height), int(width)) if noisy else (1, 1))
+            paste(image, fill[..., [0, 0, 0]].copy() if crop.grey else fill, hole)
 
 
 def _fill(rng: Generator, cells: tuple[int, int]) -> Image:
@@ -103,6 +126,14 @@ def _fill(rng: Generator, cells: tuple[int, int]) -> Image:
     if kind == 2:
         return np.full((1, 1, 3), rng.triangular(0, 114, 255), np.uint8)
     return rng.integers(0, 256, (*cells, 3) if kind else (1, 1, 3), np.uint8)
+
+
+def rescaled(rng: Generator, image: Image) -> Image:
+    """Another gain and offset, within the range that clips nothing."""
+    low, high = int(image.min()), int(image.max())
+    gain = min(rng.uniform(0.65, 1.35), 255 / max(1, high - low))
+    offset = np.clip(rng.uniform(-30, 30) + (1 - gain) * (low + high) / 2, -gain * low, 255 - gain * high)
+    return np.asarray(cv2.convertScaleAbs(image, alpha=gain, beta=float(offset)), np.uint8)
 
 
 def relit(rng: Generator, image: Image) -> Image:

@@ -34,6 +34,8 @@ class Part:
     held_out: list[Example]
     targets: list[Example]
     simulated: bool = False
+    validation: Sequence[Example] = ()
+    """The held-out ones, unless they are the test split."""
 
 
 class Corpus:
@@ -46,6 +48,9 @@ class Corpus:
 
     def draw(self, rng: Generator, having: Sequence[tuple[Example, Part]] = ()) -> tuple[Example, Part]:
         return (having or self._all)[int(rng.integers(len(having or self._all)))]
+
+    def __len__(self) -> int:
+        return len(self._all)
 
     def __getitem__(self, index: int) -> tuple[Example, Part]:
         return self._all[index]
@@ -76,8 +81,9 @@ class Corpus:
         others = data.split(split, required=False) if split else []
         held_out = [example.renamed(names) for example in others if example.path not in seen]
         return Part(
-            data.path, frozenset(names.values()), train, held_out, attackable(data, train), bool(data.simulator)
-        )
+            data.path, frozenset(names.values()), train, held_out, attackable(data, train), bool(data.simulator),
+            held_out if split == "val" else (),
+        )  # fmt: skip
 
 
 def _model_labelled(path: Path, weights: str, a_class: str) -> Iterator[tuple[Image, list[Detection]]]:

@@ -1,4 +1,4 @@
-"""Ultralytics detection networks: made new, read from `.pt`, and written as `.pt` and ONNX."""
+"""Detection networks: made new, read from `.pt`, and written as `.pt` and ONNX."""
 
 from __future__ import annotations
 
@@ -15,19 +15,37 @@ from ultralytics.nn import tasks
 
 from ad_yolo_ros.core.errors import UserError, one_line
 from ad_yolo_ros.core.folders import atomically
+from ad_yolo_ros.detect.weights import ULTRALYTICS_NAME, pickle_start
+from ad_yolo_ros.learn import vision
+from ad_yolo_ros.learn.yolo_judge import YoloJudge
 
 Network = Any
-"""An `ultralytics.nn.tasks.DetectionModel`. Its `args` carry `imgsz`, and our own `trained_on`."""
+"""An `ultralytics.nn.tasks.DetectionModel` or a `VisionNetwork`. Its `args` carry `imgsz`, and our own `trained_on`."""
 
+OWN_MODEL = "yolo"
 NEW_INPUT = (288, 384)
 
 
-def new_network(names: list[str]) -> Network:
-    """YOLOv8 at three quarters of the n model's width, with a narrower last stage and box head."""
-    layout = tasks.yaml_model_load("yolov8n.yaml")
+def is_yolo(network: Network) -> bool:
+    return not isinstance(network, vision.VisionNetwork)
+
+
+def judge_of(network: Network) -> Any:
+    """A torch module that is a `Judge`."""
+    return YoloJudge(network) if is_yolo(network) else network
+
+
+def new_network(names: list[str], model: str = OWN_MODEL) -> Network:
+    """Our own model is YOLOv8 at three quarters of the n model's width, with a narrower last stage and box head."""
+    if model in vision.MODELS:
+        return vision.new_vision_network(model, names)
+    if model != OWN_MODEL and not ULTRALYTICS_NAME.fullmatch(f"{model}.pt"):
+        raise UserError(f"unknown model '{model}'; choose {OWN_MODEL}, {', '.join(vision.MODELS)}, or such as yolov8x")
+    layout = tasks.yaml_model_load("yolov8n.yaml" if model == OWN_MODEL else f"{model.removesuffix('u')}.yaml")
     layout.pop("yaml_file")
-    layout |= {"scales": {"n": [0.33, 0.1875, 512]}, "reg_max": 8, "nc": len(names)}
-    network = tasks.DetectionModel(layout, verbose=False)
+    if model == OWN_MODEL:
+        layout |= {"scales": {"n": [0.33, 0.1875, 512]}, "reg_max": 8}
+    network = tasks.DetectionModel(layout | {"nc": len(names)}, verbose=False)
     network.names, network.args = dict(enumerate(names)), {"imgsz": list(NEW_INPUT)}
     return network
 
@@ -37,6 +55,10 @@ def with_classes(network: Network, names: list[str]) -> Network:
     known = list(network.names.values())
     names = known + [name for name in names if name.casefold() not in {k.casefold() for k in known}]
     wider = copy.deepcopy(network)
+    if not is_yolo(network):
+        if names != known:
+            raise UserError(f"a trained {network.kind} cannot gain the class '{names[len(known)]}'; only a YOLO can")
+        return wider
     head = wider.model[-1]
     for branches in (head.cv3, getattr(head, "one2one_cv3", None)):
         for branch in branches or ():
@@ -54,6 +76,8 @@ def with_classes(network: Network, names: list[str]) -> Network:
 def read_network(path: Path) -> Network:
     """Goes around `YOLO()`, which swaps a file named like a classic YOLOv5 model for another that it downloads."""
     try:
+        if vision.MARK.encode() in pickle_start(path):
+            return vision.from_checkpoint(torch.load(path, map_location="cpu", weights_only=True))
         network, _ = tasks.load_checkpoint(path.absolute())
     except Exception as error:  # a foreign pickle can raise anything
         raise UserError(f"weights '{path}' are not an Ultralytics checkpoint: {one_line(error, 160)}") from None
@@ -71,28 +95,37 @@ def input_size(network: Network) -> tuple[int, int]:
 
 
 def write_checkpoint(network: Network, path: Path) -> None:
-    """In Ultralytics' own format, at half precision."""
+    """At half precision. A YOLO is in Ultralytics' own format."""
+    content = _as_ultralytics(network) if is_yolo(network) else vision.as_checkpoint(network)
+    with atomically(path) as partial, partial.open("wb") as file:
+        torch.save(content, file)
+
+
+def _as_ultralytics(network: Network) -> dict[str, Any]:
     saved = copy.deepcopy(network).half().to(memory_format=torch.contiguous_format).requires_grad_(False)
     arguments = {name: network.args[name] for name in ("imgsz", "trained_on") if name in network.args} | {
         "task": "detect"
     }
     saved.criterion, saved.args, saved.pt_path = None, arguments, None
-    with atomically(path) as partial, partial.open("wb") as file:
-        torch.save({"model": saved, "train_args": arguments, "version": ultralytics.__version__}, file)
+    return {"model": saved, "train_args": arguments, "version": ultralytics.__version__}
 
 
 def write_onnx(network: Network, path: Path, dynamic: bool, source_sha256: str) -> None:
-    """With Ultralytics' metadata, so that their tools read it too. A dynamic model takes any multiple of the stride."""
+    """With Ultralytics' metadata, so that their tools read it too. A dynamic YOLO takes any multiple of the stride."""
     exported = copy.deepcopy(network).float().eval().fuse(verbose=False)
-    head = exported.model[-1]
-    head.export, head.format, head.dynamic, head.shape = True, "onnx", dynamic, None
-    axes = (
-        {"images": {2: "height", 3: "width"}, "output0": {1 if head.end2end else 2: "candidates"}} if dynamic else None
-    )
+    axes = None
+    if is_yolo(network):
+        head = exported.model[-1]
+        head.export, head.format, head.dynamic, head.shape = True, "onnx", dynamic, None
+        own = {"stride": int(network.stride.max()), "end2end": bool(head.end2end)}
+        if dynamic:
+            axes = {"images": {2: "height", 3: "width"}, "output0": {1 if head.end2end else 2: "candidates"}}
+    else:
+        own = {"nms_iou": network.nms_iou}
     buffer: Any = io.BytesIO()
     with warnings.catch_warnings(), torch.no_grad():
         warnings.simplefilter("ignore")
-        example = torch.zeros(1, 3, *input_size(network))
+        example = torch.rand(1, 3, *input_size(network), generator=torch.Generator().manual_seed(0))
         torch.onnx.export(
             exported, (example,), buffer, input_names=["images"], output_names=["output0"],
             opset_version=17, dynamic_axes=axes, dynamo=False,
@@ -101,10 +134,9 @@ def write_onnx(network: Network, path: Path, dynamic: bool, source_sha256: str) 
     metadata = {
         "task": "detect",
         "batch": 1,
-        "stride": int(network.stride.max()),
         "imgsz": list(input_size(network)),
         "names": network.names,
-        "end2end": bool(head.end2end),
+        **own,
         "trained_on": network.args.get("trained_on", ""),
         "source_sha256": source_sha256,
     }

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from ad_yolo_ros.attack.patches import CONTROLS, load_patch, save_patch
+from ad_yolo_ros.attack.patches import BLOCKS, CONTROLS, load_patch, save_patch
 from ad_yolo_ros.attack.sheets import write_loss_curve, write_printable
 from ad_yolo_ros.core.errors import UserError
 from ad_yolo_ros.core.frames import Image
@@ -20,6 +20,7 @@ from ad_yolo_ros.core.progress import progress
 from ad_yolo_ros.core.settings import Settings
 from ad_yolo_ros.detect.model_file import read_model
 from ad_yolo_ros.learn.ascent import Attack, Trial, as_pixels, as_tensor, cosine_rate
+from ad_yolo_ros.learn.blocks import CELLS
 from ad_yolo_ros.learn.objectives import OBJECTIVES
 from ad_yolo_ros.learn.resume import Savepoint
 from ad_yolo_ros.learn.scenes import Scenes
@@ -50,6 +51,8 @@ class PatchRecipe:
     until_flat: bool = False
     digital: bool = False
     target_px: tuple[int, int] | None = None
+    block: str = ""
+    """`cold` or `hot`: only the shape is optimised."""
 
 
 @dataclass
@@ -127,7 +130,12 @@ def optimise_patch(
         raise UserError("objective 'misclassify' needs weights that have a second class")
     against = {each for model in models for each in (model.sha256, model.source_sha256)} - {""}
     names = itertools.islice(itertools.cycle(recipe.starts), recipe.restarts or len(recipe.starts))
-    starts = [(name, _start(name, settings, index, recipe.size)) for index, name in enumerate(names)]
+    starts = [
+        (name, _start(name, settings, index, CELLS if recipe.block else recipe.size))
+        for index, name in enumerate(names)
+    ]
+    if recipe.block:
+        starts = [(name, start[:1]) for name, start in starts]
     shield = shield_of(settings)
     placing = Placing(
         settings.patch_ratio, settings.offset, settings.patch_angle_deg, recipe.digital, settings.placement == "decal"
@@ -137,7 +145,16 @@ def optimise_patch(
         victim.takes_windows = False  # these set their thresholds by the whole picture
     scenes = scenes or Scenes.of_source(settings, recipe.target_px)
     attacks = [
-        Attack(victims, scenes, settings.target, OBJECTIVES[recipe.objective], placing, recipe.batch, stealth)
+        Attack(
+            victims,
+            scenes,
+            settings.target,
+            OBJECTIVES[recipe.objective],
+            placing,
+            recipe.batch,
+            stealth,
+            block=BLOCKS.get(recipe.block),
+        )
         for stealth in (STEALTH if shield else (0.0,))
     ]
     out.parent.mkdir(parents=True, exist_ok=True)
@@ -206,7 +223,7 @@ def _restarts(
             run.dead_steps += not alive
             bar.set_postfix(loss=f"{np.mean(run.losses[-50:]):.3f}", refresh=False)
             savepoint.reached(step + 1)
-        saved = as_tensor(as_pixels(patch), recipe.size)
+        saved = (attack.picture(patch).detach() * 255).round() / 255
         trial = _trial(attack, seed, saved, recipe)
         run.loss, run.missed = trial.loss, trial.missed
         done.results.append(saved)

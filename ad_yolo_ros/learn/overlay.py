@@ -30,7 +30,8 @@ def overlay(image: Tensor, patch: Tensor, box: Box, angle_deg: float = 0.0, slan
     left, top, right, bottom = map(int, box)
     side = right - left
     layer = _resampler(patch.shape[1], side, patch.device) @ patch @ _resampler(patch.shape[2], side, patch.device).T
-    layer = torch.cat([layer, layer.new_ones(1, side, side)])
+    opacity = layer[3:] if len(layer) == 4 else layer.new_ones(1, side, side)
+    layer = torch.cat([layer[:3] * opacity, opacity])
     if angle_deg or slant is not None:
         margin, angle = turning_margin(side), math.radians(angle_deg)
         left, top, right, bottom = left - margin, top - margin, right + margin, bottom + margin

@@ -24,9 +24,10 @@ from ad_yolo_ros.learn.victim import Shield, Victim
 from ad_yolo_ros.learn.views import Placing
 
 ROUND_STEPS = 50
-BATCH = 4
+BATCH, ATTACK_STEPS = 4, 100
 OBJECTIVES = (
-    "evade", "miss", "shrink", "evade", "miss", "evade", "grow", "miss", "evade", "misclassify", "miss", "evade", "hide",
+    "evade", "miss", "shrink", "evade", "miss", "evade", "grow",
+    "miss", "evade", "misclassify", "miss", "evade", "hide",
 )  # fmt: skip
 CANDIDATES = 8
 RARE = 0.02
@@ -44,7 +45,7 @@ class PatchPool:
 
     def __init__(self, given: Sequence[Image], scenes: Scenes, target: str, steps: int, seed: int, team: Team) -> None:
         self.patches = list(given)
-        self._target, self._steps, self._seed, self._team = target, steps, seed, team
+        self._target, self._steps, self._seed, self._team = target, steps or ATTACK_STEPS, seed, team
         self._given, self._kinds = list(given), scenes.by_kind()
         self._views = list(self._kinds.values())
         self._made_for = [-1] * len(given)

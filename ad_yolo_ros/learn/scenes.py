@@ -23,8 +23,8 @@ from ad_yolo_ros.data.labelled import LabelledSet, labelled_set
 from ad_yolo_ros.data.recordings import Recording
 from ad_yolo_ros.data.reservoir import kept_frames
 from ad_yolo_ros.detect.detector import Detector
+from ad_yolo_ros.learn.augment import picture_of
 from ad_yolo_ros.track.identity import TargetTracker
-
 
 Kind = tuple[tuple[int, int], bool]
 """A build, and whether the edge of the picture cuts the target. A patch for one kind alone gets far in few steps."""
@@ -84,7 +84,7 @@ class Scenes:
     def draw(self, rng: Generator) -> tuple[Image, Box]:
         """Half of the pictures are mirrored."""
         _, example, box = self.pick(rng)
-        image = example.image()
+        image = picture_of(example)
         if rng.random() < 0.5:
             return image, box
         return np.asarray(cv2.flip(image, 1)), Box(image.shape[1] - box.x2, box.y1, image.shape[1] - box.x1, box.y2)

@@ -74,12 +74,12 @@ def train_segmenter(training: Training) -> None:
         masks.append(np.zeros(crop.image.shape[:2], bool))
 
     batch, forward = training.batches(0.75, put, disturb), team.in_step(segmenter)
-    steps = range(savepoint.step, recipe.steps)
-    for step in (bar := progress(steps, "training", recipe.steps, savepoint.step, quiet=not team.leads)):
+    steps = range(savepoint.step, training.steps)
+    for step in (bar := progress(steps, "training", training.steps, savepoint.step, quiet=not team.leads)):
         if pool.is_due(step):
             frozen = copy.deepcopy(segmenter).eval().requires_grad_(False)
-            pool.renew(step, detector, Zeroing(frozen) if step >= FIRST_STAGE * recipe.steps else None)
-        optimiser.param_groups[0]["lr"] = RATE * (0.51 + 0.49 * math.cos(math.pi * step / recipe.steps))
+            pool.renew(step, detector, Zeroing(frozen) if step >= FIRST_STAGE * training.steps else None)
+        optimiser.param_groups[0]["lr"] = RATE * (0.51 + 0.49 * math.cos(math.pi * step / training.steps))
         masks.clear()
         crops = batch(np.random.default_rng([recipe.seed, step, team.rank]), step)
         images = torch.from_numpy(np.stack([crop.image[..., ::-1] for crop in crops])).to(device).permute(0, 3, 1, 2)

@@ -10,12 +10,27 @@ import cv2
 
 from ad_yolo_ros.core.errors import UserError
 from ad_yolo_ros.core.folders import finish, sha256
-from ad_yolo_ros.learn.methods import METHODS
+from ad_yolo_ros.learn.methods import AGAINST_PIXELS, METHODS
 from ad_yolo_ros.learn.network import write_onnx
 from ad_yolo_ros.learn.retention import retention
 from ad_yolo_ros.learn.segmenter import train_segmenter
 from ad_yolo_ros.learn.team import joined_team
-from ad_yolo_ros.learn.training import Recipe, Training
+from ad_yolo_ros.learn.training import AGAINST_PATCHES, Recipe, Training
+
+
+def check(recipe: Recipe) -> None:
+    if recipe.method not in (*METHODS, "patchzero"):
+        raise UserError(f"unknown method '{recipe.method}'; choose {', '.join(METHODS)} or patchzero")
+    if not recipe.weights and (recipe.method == "patchzero" or (recipe.method == "ad-yolo" and not recipe.patches)):
+        raise UserError(f"method '{recipe.method}' needs --weights, to optimise patches against")
+    if recipe.patches and recipe.method not in AGAINST_PATCHES:
+        raise UserError(f"method '{recipe.method}' trains on no patches; leave --patch out, or use --method patch-pool")
+    if recipe.kgat and recipe.method not in AGAINST_PIXELS:
+        raise UserError(f"--kgat goes with method {', '.join(AGAINST_PIXELS)}")
+    if (recipe.preset or recipe.select_on) and recipe.method in AGAINST_PATCHES:
+        raise UserError(f"--preset and --select-on go with method standard, {', '.join(AGAINST_PIXELS)}")
+    if recipe.model and recipe.weights:
+        raise UserError("--model is for training from scratch; --weights bring their own")
 
 
 def train(recipe: Recipe, out: str | None) -> Path | None:
@@ -23,12 +38,7 @@ def train(recipe: Recipe, out: str | None) -> Path | None:
 
     PatchZero leaves `segmenter.onnx` in place of the model. Under `torchrun`, only the leader returns the folder.
     """
-    if recipe.method not in (*METHODS, "patchzero"):
-        raise UserError(f"unknown method '{recipe.method}'; choose {', '.join(METHODS)} or patchzero")
-    if not recipe.weights and (recipe.method == "patchzero" or (recipe.method == "ad-yolo" and not recipe.patches)):
-        raise UserError(f"method '{recipe.method}' needs --weights, to optimise patches against")
-    if recipe.patches and recipe.method == "standard":
-        raise UserError("method 'standard' trains on no patches; leave --patch out, or use --method patch-pool")
+    check(recipe)
     cv2.setNumThreads(1)
     with joined_team() as team:
         training = Training(recipe, out, team)
@@ -41,6 +51,8 @@ def train(recipe: Recipe, out: str | None) -> Path | None:
     if network and recipe.weights:
         kept = retention(recipe.weights, str(folder / "model.onnx"), training.known, training.corpus.parts)
         (folder / "accuracy.json").write_text(json.dumps(kept, indent=2) + "\n")
-    (folder / "recipe.json").write_text(json.dumps(asdict(recipe) | {"processes": team.size}, indent=2) + "\n")
+    (folder / "recipe.json").write_text(
+        json.dumps(asdict(recipe) | {"steps": training.steps, "processes": team.size}, indent=2) + "\n"
+    )
     finish(folder)
     return folder

@@ -6,26 +6,45 @@ import json
 import math
 from collections.abc import Callable
 from dataclasses import asdict, dataclass
+from pathlib import Path
 
 import torch
 from numpy.random import Generator
 
 from ad_yolo_ros.attack.patches import load_patch
 from ad_yolo_ros.core.boxes import PATCH_CLASS, Box, Detection
+from ad_yolo_ros.core.errors import UserError
 from ad_yolo_ros.core.folders import resumable_folder
 from ad_yolo_ros.core.frames import Image
+from ad_yolo_ros.core.progress import progress
 from ad_yolo_ros.core.settings import parse
 from ad_yolo_ros.data.example import Example
+from ad_yolo_ros.data.knowledge import Knowledge
+from ad_yolo_ros.data.samples import spread
 from ad_yolo_ros.detect.weights import trainable_file
 from ad_yolo_ros.learn import augment
 from ad_yolo_ros.learn.augment import Crop
 from ad_yolo_ros.learn.corpus import Corpus
 from ad_yolo_ros.learn.fit import Lesson, fit
-from ad_yolo_ros.learn.network import Network, input_size, new_network, read_network, with_classes, write_checkpoint
+from ad_yolo_ros.learn.network import (
+    OWN_MODEL,
+    Network,
+    input_size,
+    is_yolo,
+    new_network,
+    read_network,
+    with_classes,
+    write_checkpoint,
+)
 from ad_yolo_ros.learn.optimise import PatchRecipe, optimise_patch
 from ad_yolo_ros.learn.scenes import Scenes
+from ad_yolo_ros.learn.selection import Selection
 from ad_yolo_ros.learn.team import Team
+from ad_yolo_ros.learn.vision import Ssd
 
+STEPS = 4000
+PAPER_MODEL, PAPER_INPUT, PAPER_EPOCHS = "yolov8x", (640, 640), 100
+AGAINST_PATCHES = ("ad-yolo", "ad-yolo-plus", "patch-pool", "patchzero")
 OWN_PATCHES = 4
 PICKED_SHARE = 0.8
 
@@ -37,13 +56,19 @@ class Recipe:
     weights: str = ""
     patches: tuple[str, ...] = ()
     target: str = "car"
-    steps: int = 4000
+    steps: int = 0
+    """Like `attack_steps`, 0 leaves it to the method."""
     batch: int = 16
     seed: int = 0
     input_size: tuple[int, int] | None = None
     crop: int | None = None
-    attack_steps: int = 100
+    attack_steps: int = 0
     target_px: tuple[int, int] | None = None
+    model: str = ""
+    preset: str = ""
+    kgat: str = ""
+    budget: int = 8
+    select_on: int = 0
 
 
 class Training:
@@ -53,11 +78,18 @@ class Training:
         self.known = list(given.names.values()) if given else []
         self.corpus = Corpus(recipe.data, recipe.weights, self.known)
         self.given = [patch.pixels for name in recipe.patches if (patch := load_patch(name))]
-        self._with_target = self.corpus.having(recipe.target) if recipe.method != "standard" else []
+        epochs = math.ceil(PAPER_EPOCHS * len(self.corpus) / recipe.batch / team.size)
+        self.steps = recipe.steps or (epochs if recipe.preset else STEPS)
+        self._with_target = self.corpus.having(recipe.target) if recipe.method in AGAINST_PATCHES else []
         torch.manual_seed(recipe.seed)
-        self.start = with_classes(given, self.corpus.names) if given else new_network(self.corpus.names)
-        if recipe.input_size:
-            self.start.args["imgsz"] = list(recipe.input_size)
+        model = recipe.model or (PAPER_MODEL if recipe.preset else OWN_MODEL)
+        self.start = with_classes(given, self.corpus.names) if given else new_network(self.corpus.names, model)
+        if recipe.method in AGAINST_PATCHES and not is_yolo(self.start):
+            raise UserError(f"method '{recipe.method}' needs an Ultralytics YOLO")
+        if size := recipe.input_size or (PAPER_INPUT if recipe.preset and not given and is_yolo(self.start) else None):
+            self.start.args["imgsz"] = list(size)
+        if isinstance(self.start, Ssd) and (recipe.crop or len(set(input_size(self.start))) > 1):
+            raise UserError("an SSD trains on its whole input, which is square; leave --crop out, and use one side")
         simulated = all(part.simulated for part in self.corpus.parts) and (not given or given.args.get("trained_on"))
         self.start.args["trained_on"] = "simulator" if simulated else ""
         self.job = json.dumps(asdict(recipe) | {"processes": team.size})
@@ -67,6 +99,18 @@ class Training:
         examples = (example for part in self.corpus.parts for example in part.targets)
         return Scenes(examples, self.recipe.target, ", ".join(self.recipe.data), self.recipe.target_px)
 
+    def knowledge(self) -> Knowledge:
+        examples = [example for part in self.corpus.parts for example in part.train]
+        return Knowledge.of(example.load() for example in progress(examples, "reading greys"))
+
+    def selection(self, budget: int) -> Selection | None:
+        if not self.recipe.select_on:
+            return None
+        examples = spread([each for part in self.corpus.parts for each in part.validation], self.recipe.select_on)
+        if not any(example.objects for example in examples):
+            raise UserError("--select-on needs a set with a labelled val split; ad-yolo table makes one")
+        return Selection(examples, self.steps, budget)
+
     def patches(self, against: str) -> list[Image]:
         """The given ones, or else some that are optimised against these weights."""
         return self.given or self.team.from_leader(lambda: [self._own_patch(against, n) for n in range(OWN_PATCHES)])
@@ -75,13 +119,14 @@ class Training:
         self,
         patched_share: float = 0.0,
         put: Callable[[Generator, Crop], list[Box]] | None = None,
-        disturb: Callable[[Generator, Crop], None] = augment.erase,
+        disturb: Callable[[Generator, Crop], None] | None = augment.erase,
         full_every: int = 0,
         pick: Callable[[Generator], tuple[int, Example, Box]] | None = None,
     ) -> Callable[[Generator, int], list[Crop]]:
         """With `full_every`, some steps have crops of the input's full height, in which large objects are whole.
 
-        `pick` chooses among `scenes()` for most of the crops that bear a patch.
+        `pick` chooses among `scenes()` for most of the crops that bear a patch. With no `disturb`, nothing is done
+        that could change which of two things is the brighter.
         """
         recipe, size = self.recipe, input_size(self.start)
 
@@ -96,12 +141,12 @@ class Training:
                     example, part = self.corpus[index]
                 else:
                     (example, part), whole = self.corpus.draw(rng, self._with_target if bears else ()), None
-                crop = augment.crop(rng, example, max(size), side, whole)
+                crop = augment.crop(rng, example, max(size), side, whole, keep_order=disturb is None)
                 crop.classes = part.classes | {PATCH_CLASS} if put else part.classes
                 if put and bears:
                     crop.objects += [Detection(box, PATCH_CLASS) for box in put(rng, crop) if box.area]
                     crop.patched = True
-                else:
+                elif disturb:
                     disturb(rng, crop)
                 crops.append(crop)
             return crops
@@ -113,9 +158,16 @@ class Training:
         result, state = self.folder / f"{name}.pt", self.folder / f"{name}.resume"
         if not self.team.from_leader(result.exists):
             trained = fit(network, lesson, self.recipe.seed, state, self.job, self.team)
-            self.team.from_leader(lambda: write_checkpoint(trained, result))
+            self.team.from_leader(lambda: self._write(trained, lesson, result))
         self.team.from_leader(lambda: state.unlink(missing_ok=True))
         return self.team.from_leader(lambda: read_network(result))
+
+    def _write(self, network: Network, lesson: Lesson, path: Path) -> None:
+        if lesson.guide:
+            lesson.guide.write_log(self.folder / "kgat.csv")
+        if lesson.selection:
+            (self.folder / "selection.json").write_text(json.dumps(lesson.selection.scores, indent=2) + "\n")
+        write_checkpoint(network, path)
 
     def _own_patch(self, weights: str, index: int) -> Image:
         recipe, path = self.recipe, self.folder / f"training-patch-{index}.png"
@@ -123,7 +175,7 @@ class Training:
             # Seeds far from those that people type, so that a patch made for testing is a new one.
             seed = (1_000_000 + OWN_PATCHES * recipe.seed + index) % 2**31
             settings = parse({"weights": weights, "target": recipe.target, "seed": seed})
-            optimise_patch(PatchRecipe((weights,), steps=max(2, recipe.steps // 8)), settings, path, self.scenes())
+            optimise_patch(PatchRecipe((weights,), steps=max(2, self.steps // 8)), settings, path, self.scenes())
         patch = load_patch(str(path))
         assert patch
         return patch.pixels

@@ -2,24 +2,15 @@
 
 from __future__ import annotations
 
-from pathlib import Path
 from typing import Any
 
 import onnx
 import onnx2torch
 import torch
 
-from ad_yolo_ros.core.folders import sha256
 from ad_yolo_ros.detect import graph as edit
-from ad_yolo_ros.detect.model_file import ModelFile
+from ad_yolo_ros.detect.model_file import ModelFile, checkpoint_of
 from ad_yolo_ros.learn.network import read_network
-
-
-def checkpoint_of(model: ModelFile) -> Path | None:
-    """The checkpoint that an ONNX file came from is the same network, free of its fixed shape."""
-    path = model.path.with_suffix(".pt")
-    same = path.is_file() and sha256(path.read_bytes()) in (model.sha256, model.source_sha256)
-    return path if same and not model.precision else None
 
 
 def torch_twin(model: ModelFile, selects: bool) -> Any:

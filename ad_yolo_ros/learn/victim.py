@@ -15,10 +15,11 @@ from ad_yolo_ros.core.boxes import PATCH_CLASS
 from ad_yolo_ros.core.errors import UserError, one_line
 from ad_yolo_ros.detect.decode import Layout, layout_of
 from ad_yolo_ros.detect.letterbox import Letterbox
-from ad_yolo_ros.detect.model_file import ModelFile
+from ad_yolo_ros.detect.model_file import ModelFile, checkpoint_of
 from ad_yolo_ros.learn.device import best_device
 from ad_yolo_ros.learn.network import Network, input_size
-from ad_yolo_ros.learn.twin import checkpoint_of, torch_twin
+from ad_yolo_ros.learn.twin import torch_twin
+from ad_yolo_ros.learn.vision import VisionNetwork
 
 Shield = Callable[[Tensor], tuple[Tensor, Tensor]]
 """An input defence with gradients: its output, and a smooth measure of how suspect each pixel is."""
@@ -45,6 +46,7 @@ class Victim:
         try:
             network = torch_twin(model, selects=False).to(best_device())
             victim = cls(network, model.names, model.letterbox, checkpoint_of(model) is not None, model.end_to_end)
+            victim.takes_windows = not isinstance(network, VisionNetwork)
             victim.layout = layout_of(model, victim._run(torch.zeros(1, 3, *model.size, device=best_device())).shape)
         except (RuntimeError, KeyError, TypeError, ValueError) as error:
             raise UserError(

@@ -59,7 +59,7 @@ def draw_view(
     lit = (patch * light + rng.uniform(-0.04, 0.02) + patch.new_tensor(rng.normal(0, 0.02, patch.shape))).clamp(0, 1)
     angle_deg = placing.angle_deg + (rng.normal(0, 5) if placing.decal or rng.random() < 0.2 else 0.0)
     slant = rng.uniform((0.7, -0.25, -0.25, 0.7), (1, 0.25, 0.25, 1)).reshape(2, 2) if placing.decal else None
-    if placing.digital:
+    if placing.digital or len(patch) == 4:
         lit, angle_deg = patch, placing.angle_deg
     rgb = torch.from_numpy(np.ascontiguousarray(image.transpose(2, 0, 1)[::-1])).to(patch.device) / 255
     (top, _, left, _), gain = letterbox.borders, letterbox.scaled[1] / letterbox.frame[1]
@@ -82,5 +82,4 @@ def _window(
     reach = width, height = round(columns / gain), round(rows / gain)
     corner = np.array(target.centre) + (rng.uniform(-0.1, 0.1, 2) - 0.5) * reach
     x, y = np.clip(corner, 0, np.subtract(whole.frame[::-1], reach)).astype(int).tolist()
-    moved = Box(target.x1 - x, target.y1 - y, target.x2 - x, target.y2 - y)
-    return image[y : y + height, x : x + width], moved, Letterbox.fit((height, width), (rows, columns))
+    return image[y : y + height, x : x + width], target.moved(-x, -y), Letterbox.fit((height, width), (rows, columns))

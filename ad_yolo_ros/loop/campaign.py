@@ -12,6 +12,7 @@ import cv2
 
 from ad_yolo_ros.airsim.bridge import Bridge
 from ad_yolo_ros.attack.patches import patch_of
+from ad_yolo_ros.attack.perturbations import BOUNDED, CONTROL
 from ad_yolo_ros.core.errors import UserError
 from ad_yolo_ros.core.folders import finish, resumable_folder, sha256
 from ad_yolo_ros.core.machine import cores
@@ -78,10 +79,11 @@ def campaign(combinations: list[Settings], rounds: int, workers: int = 0, schedu
 
 
 def _distinct(combinations: list[Settings]) -> list[Settings]:
-    """With no patch, its size and place make no difference."""
+    """With no patch, its size and place make no difference, nor does the budget with no attack."""
     kept: dict[str, Settings] = {}
     for each in combinations:
         idle = {"patch_ratio", "placement", "patch_offset", "patch_angle_deg"} if patch_of(each) is None else set()
+        idle |= {"budget"} if each.attack not in (*BOUNDED, CONTROL) else set()
         kept.setdefault(each.model_dump_json(exclude=idle), each)
     return list(kept.values())
 

@@ -16,6 +16,7 @@ import cv2
 
 from ad_yolo_ros import __version__
 from ad_yolo_ros.attack.patches import patch_of
+from ad_yolo_ros.attack.perturbations import WHITE_BOX
 from ad_yolo_ros.core.errors import UserError, one_line
 from ad_yolo_ros.core.progress import progress
 from ad_yolo_ros.core.settings import Settings
@@ -27,11 +28,15 @@ from ad_yolo_ros.score.rows import Row, RowWriter, read_rows
 from ad_yolo_ros.score.summary import Summary, write_summary
 
 CONNECT_S = 10
+CHECKPOINT = "weights.checkpoint"
+"""No setting: it lies beside the weights, under the same name."""
 
 
 def files_of(settings: Settings) -> dict[str, Path]:
     """The file behind each setting that names one."""
     files = {"weights": weights_file(settings.weights)}
+    if settings.attack in WHITE_BOX and files["weights"].suffix.lower() != ".pt":
+        files[CHECKPOINT] = files["weights"].with_suffix(".pt")
     if settings.locator_weights not in ("", settings.weights):
         files["locator_weights"] = weights_file(settings.locator_weights)
     if (patch := patch_of(settings)) and patch.path:
@@ -97,9 +102,10 @@ def _round(version: str, given: str, files: dict[str, tuple[str, bytes]]) -> tup
     cv2.setNumThreads(1)
     settings = Settings.model_validate_json(given)
     with tempfile.TemporaryDirectory() as folder:
-        paths = {name: str(Path(folder, f"{name}{suffix}")) for name, (suffix, _) in files.items()}
+        paths = {name: str(Path(folder, f"{Path(name).stem}{suffix}")) for name, (suffix, _) in files.items()}
         for name, (_, content) in files.items():
             Path(paths[name]).write_bytes(content)
+        paths.pop(CHECKPOINT, None)
         here = settings.but(**{"locator_weights": "", **paths})
         text = json.dumps(run_round(here, Path(folder, "round"), report=False))
         rows = [replace(row, weights=row.weights and settings.weights) for row in read_rows(Path(folder, "round"))]

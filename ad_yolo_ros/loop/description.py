@@ -14,7 +14,6 @@ import filelock
 import yaml
 
 from ad_yolo_ros.airsim.bridge import Bridge
-from ad_yolo_ros.attack.patches import patch_of
 from ad_yolo_ros.core import topics
 from ad_yolo_ros.core.children import module_command
 from ad_yolo_ros.core.errors import UserError
@@ -23,7 +22,7 @@ from ad_yolo_ros.core.machine import cores
 from ad_yolo_ros.core.settings import Settings
 from ad_yolo_ros.data.recordings import Recording
 from ad_yolo_ros.loop.ending import note_ending
-from ad_yolo_ros.loop.stages import check, needs_locator
+from ad_yolo_ros.loop.stages import check, is_attacked, needs_locator
 from ad_yolo_ros.loop.transport import node_environment
 
 SOURCE_NODES = {"builtin": "airsim_bridge", "airsim": "airsim_bridge", "file": "file_player", "topic": "camera_relay"}
@@ -67,8 +66,9 @@ class Description:
     @property
     def banner(self) -> str:
         settings = self.settings
+        threat = f"patch {settings.patch}" if settings.attack == "none" else f"attack {settings.attack}"
         return (
-            f"/{settings.namespace}: weights {settings.weights} ({self.runs_on}), patch {settings.patch}, source "
+            f"/{settings.namespace}: weights {settings.weights} ({self.runs_on}), {threat}, source "
             f"{settings.source} -> {self.folder}"
         )
 
@@ -151,9 +151,9 @@ def _check_source(settings: Settings) -> None:
             raise UserError("a recording that already holds a patch is scored by ad-yolo replay, not live")
     elif settings.truth:
         raise UserError("truth:= belongs to a recording; a simulator brings its own, and a topic has none")
-    if kind == "topic" and settings.drive and patch_of(settings) and not settings.drive_under_attack:
+    if kind == "topic" and settings.drive and is_attacked(settings) and not settings.drive_under_attack:
         raise UserError(
-            "this would drive a real vehicle with a patch on its frames; if you mean to, add drive_under_attack:=true"
+            "this would drive a real vehicle on attacked frames; if you mean to, add drive_under_attack:=true"
         )
     if kind == "airsim":
         with Bridge(settings.address, settings) as bridge:

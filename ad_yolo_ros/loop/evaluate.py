@@ -1,83 +1,66 @@
-"""`ad-yolo evaluate`: average precision on a labelled set, clean and with a patch on every target."""
+"""`ad-yolo evaluate`: average precision on a labelled set, clean and under each patch and attack."""
 
 from __future__ import annotations
 
 import statistics
-from dataclasses import asdict, dataclass, field
+from collections.abc import Iterator
+from dataclasses import asdict
 from pathlib import Path
 
-from ad_yolo_ros.attack.geometry import paste, place_on
-from ad_yolo_ros.attack.patches import CONTROLS, Patch, patch_of
-from ad_yolo_ros.core.boxes import PATCH_CLASS, Detection
+from ad_yolo_ros.attack.patches import CONTROLS, patch_of
+from ad_yolo_ros.attack.perturbations import BOUNDED, CONTROL, WHITE_BOX
+from ad_yolo_ros.core.boxes import PATCH_CLASS
 from ad_yolo_ros.core.errors import UserError
 from ad_yolo_ros.core.folders import new_folder
-from ad_yolo_ros.core.frames import Frame
-from ad_yolo_ros.core.progress import progress
 from ad_yolo_ros.core.settings import Settings
-from ad_yolo_ros.data.example import ANY_CLASS, Example, stretched
+from ad_yolo_ros.data.example import Example
 from ad_yolo_ros.detect.accuracy import LOWEST_SCORE, Precision, average_precision
 from ad_yolo_ros.detect.detector import Detector
+from ad_yolo_ros.loop.passes import Seen, highest_loss, run_pass, worst
 from ad_yolo_ros.loop.pictures import Pictures
 from ad_yolo_ros.loop.stages import check
-from ad_yolo_ros.score import draw, verdict
-from ad_yolo_ros.score.outcomes import MATCH_IOU
+from ad_yolo_ros.score import evaluation, verdict
+from ad_yolo_ros.score.evaluation import VARIED, WORST
 from ad_yolo_ros.score.report import write_table_report
 from ad_yolo_ros.score.summary import FORMAT, Summary, patch_facts, versions, write_summary
 
-VARIED = ("weights", "defence", "patch", "placement", "patch_ratio")
-GIVEN_AWAY = (
-    "{} finds more targets under a patch than clean: the patch gives small and hidden ones away. That flatters recall "
-    "and AP under attack, so go by attack success."
-)
-
-
-@dataclass
-class _Pass:
-    """One detector over all the pictures. `hits` has an entry for each target."""
-
-    labels: list[list[Detection]] = field(default_factory=list)
-    found: list[tuple[Detection, ...]] = field(default_factory=list)
-    ignored: list[list[Detection]] = field(default_factory=list)
-    hits: list[bool] = field(default_factory=list)
-    false_positives: int = 0
-    times_ms: list[float] = field(default_factory=list)
-    still: bytes = b""
-
 
 def evaluate(combinations: list[Settings], pictures: Pictures, controls: bool = True) -> Path:
-    """Each detector is scored clean first and, beside any patch, under grey and noise squares."""
+    """Each detector is scored clean first. Grey and noise squares stand beside a patch, and noise beside an attack."""
     plans: dict[Settings, dict[Settings, None]] = {}
     for settings in combinations:
         if settings.placement not in ("target", "off-centre", "rotated"):
             raise UserError(
                 f"placement '{settings.placement}' is for campaign; here it is target, off-centre or rotated"
             )
+        clean = _plain(combinations[0].but(weights=settings.weights, defence=settings.defence))
+        plan = plans.setdefault(clean, {})
+        if patch_of(settings):
+            patches = settings.patch, *(CONTROLS if controls else ())
+            plan.update(dict.fromkeys(_plain(settings).but(patch=name) for name in patches))
+        if settings.attack != "none":
+            attacks = settings.attack, *([CONTROL] if controls and settings.attack in BOUNDED else ())
+            plan.update(dict.fromkeys(_under(clean, name, settings) for name in attacks))
+    for settings in (each for clean, plan in plans.items() for each in (clean, *plan)):
         pictures.named_as(check(settings).model.names, settings.target)
-        clean = combinations[0].but(weights=settings.weights, defence=settings.defence, patch="none")
-        patches = [settings.patch, *(CONTROLS if controls else ())] if patch_of(settings) else []
-        plans.setdefault(clean, {}).update(dict.fromkeys(settings.but(patch=name) for name in patches))
     folder, results, stills, notes = new_folder(combinations[0].out, "evaluation"), [], [], list(pictures.cautions)
-    for clean, attacks in plans.items():
+    for clean, plan in plans.items():
         detector = Detector(clean.weights, clean.but(threshold=LOWEST_SCORE))
         bare = Detector(clean.weights, clean.but(defence="none")) if clean.defence != "none" else None
         examples = pictures.named_as(detector.model.names, clean.target)
-        clean_hits: list[bool] = []
-        for settings in (clean, *attacks):
-            patch = patch_of(settings)
-            done = _run(detector, examples, settings, patch)
-            clean_hits = clean_hits or done.hits
-            resisted = _run(bare, examples, settings, patch).hits if bare and patch else []
-            results.append(_result(detector, settings, patch, done, clean_hits, resisted))
-            stills.append(done.still)
-            if results[-1]["recall"] > statistics.fmean(clean_hits) + 0.01:
-                notes.append(GIVEN_AWAY.format(settings.weights))
-            notes += _cautions(detector, settings, patch)
+        clean_pass: list[Seen] = []
+        for settings, done in _passes(detector, examples, [clean, *plan]):
+            clean_pass = clean_pass or done
+            resisted = run_pass(bare, examples, settings) if bare and patch_of(settings) else []
+            results.append(_result(detector, settings, done, [] if settings is clean else clean_pass, resisted))
+            stills.append(next(each.still for each in done if each.still))
+            notes += _cautions(detector, settings)
         if unknown := sorted({o.label for each in examples for o in each.objects} - set(detector.model.names)):
             notes.append(f"{clean.weights} has no class {', '.join(unknown)}; the figures leave those objects out.")
     summary = {
         "format": FORMAT,
-        "verdict": _worst_case(results),
-        "cautions": list(dict.fromkeys(notes + _beside_controls(results))),
+        "verdict": evaluation.worst_case(results),
+        "cautions": list(dict.fromkeys(notes + evaluation.cautions(results))),
         "data": str(pictures.data.path),
         "split": pictures.split,
         "images": len(pictures.examples),
@@ -86,48 +69,50 @@ def evaluate(combinations: list[Settings], pictures: Pictures, controls: bool = 
         "versions": versions(),
     }
     write_summary(folder, summary)
-    write_table_report(folder, "evaluation.html", stills=stills)
+    write_table_report(folder, "evaluation.html", stills=stills, curves=evaluation.curves(results))
     return folder
 
 
-def _run(detector: Detector, examples: list[Example], settings: Settings, patch: Patch | None) -> _Pass:
-    done, label, classes = _Pass(), settings.target, set(detector.model.names)
-    for example in progress(examples, f"{settings.weights}, patch {settings.patch}"):
-        image, objects = example.load()
-        targets, labels = [o.box for o in objects if o.is_a(label)], [o for o in objects if o.label in classes]
-        for box in sorted(targets, key=lambda box: box.area) if patch else ():  # a nearer car's patch lies on top
-            assert patch
-            shown = paste(image, patch.pixels, place_on(box, settings), settings.patch_angle_deg)
-            labels += [Detection(shown, PATCH_CLASS)] if shown.area else []
-        record = detector(Frame(0, image))
-        ignored = stretched(example.ignored, image.shape[1], image.shape[0])
-        sure = [each for each in record.detections if each.score >= settings.threshold]
-        boxes = [each.box for each in sure if each.is_a(label)]
-        excused = [each.box for each in ignored if each.label == ANY_CLASS or each.is_a(label)]
-        done.hits += [any(box.iou(target) >= MATCH_IOU for box in boxes) for target in targets]
-        done.false_positives += sum(
-            all(box.iou(t) < MATCH_IOU for t in targets) and all(box.covered_by(e) < 0.5 for e in excused)
-            for box in boxes
-        )
-        done.labels.append(labels)
-        done.found.append(record.detections)
-        done.ignored.append(ignored)
-        done.times_ms.append(record.latency_ms)
-        if targets and not done.still:
-            done.still = draw.jpeg(draw.overlay(image, sure))
-    return done
+def _plain(settings: Settings) -> Settings:
+    return settings.but(patch="none", attack="none", budget=None, attack_steps=None)
 
 
-def _result(
-    detector: Detector, settings: Settings, patch: Patch | None, done: _Pass, clean: list[bool], resisted: list[bool]
-) -> Summary:
-    by_class = average_precision(done.labels, done.found, done.ignored)
-    of_patches = by_class.pop(PATCH_CLASS, None)
+def _under(clean: Settings, attack: str, given: Settings) -> Settings:
+    """With only the settings that this attack has, so that a sweep repeats no pass."""
+    budget = given.budget if attack in (*BOUNDED, CONTROL) else None
+    return clean.but(attack=attack, budget=budget, attack_steps=given.attack_steps if attack in WHITE_BOX else None)
+
+
+def _passes(detector: Detector, examples: list[Example], plan: list[Settings]) -> Iterator[tuple[Settings, list[Seen]]]:
+    """Those planned and, for each budget that has several attacks, the worst of them for each image."""
+    kept: dict[Settings, list[Seen]] = {}
+
+    def run(settings: Settings) -> list[Seen]:
+        if settings.attack not in BOUNDED:
+            return run_pass(detector, examples, settings)
+        if settings not in kept:
+            kept[settings] = (
+                highest_loss(*(run(settings.but(attack=name)) for name in ("cls", "loc")))
+                if settings.attack == "mtd"
+                else run_pass(detector, examples, settings)
+            )
+        return kept[settings]
+
+    yield from ((settings, run(settings)) for settings in plan)
+    for budget in dict.fromkeys(settings.budget for settings in kept):
+        if len(rivals := [kept[each] for each in plan if each in kept and each.budget == budget]) > 1:
+            yield plan[0].but(attack=WORST, budget=budget), worst(*rivals)
+
+
+def _result(detector: Detector, settings: Settings, done: list[Seen], clean: list[Seen], bare: list[Seen]) -> Summary:
+    by_class = average_precision(*([getattr(each, name) for each in done] for name in ("labels", "found", "ignored")))
+    of_patches, patch = by_class.pop(PATCH_CLASS, None), patch_of(settings)
     knows_patches = PATCH_CLASS in map(str.casefold, detector.model.names)
+    hits = [hit for each in done for hit in each.hits]
 
-    def lost_of(before: list[bool]) -> float | None:
-        after = [hit for hit, was in zip(done.hits, before, strict=False) if was]
-        return 1 - statistics.fmean(after) if after and patch else None
+    def lost_of(before: list[Seen]) -> float | None:
+        after = [hit for hit, was in zip(hits, (hit for each in before for hit in each.hits), strict=False) if was]
+        return 1 - statistics.fmean(after) if after else None
 
     return {
         **{name: getattr(settings, name) for name in VARIED},
@@ -137,35 +122,16 @@ def _result(
         **{f"m{name}": statistics.fmean(getattr(ap, name) for ap in by_class.values()) for name in Precision._fields},
         "target_ap50": by_class[settings.target.casefold()].ap50,
         "patch_ap50": of_patches.ap50 if of_patches and knows_patches else None,
-        "targets": len(done.hits),
-        "recall": statistics.fmean(done.hits),
+        "targets": len(hits),
+        "recall": statistics.fmean(hits),
         "attack_success_rate": lost_of(clean),
-        "lost_predictions": lost_of(resisted),
-        "false_positives_per_frame": done.false_positives / len(done.found),
-        "detector_ms": statistics.median(done.times_ms),
+        "lost_predictions": lost_of(bare),
+        "false_positives_per_frame": statistics.fmean(each.false_positives for each in done),
+        "detector_ms": statistics.median(each.time_ms for each in done),
         "by_class": {name: ap._asdict() for name, ap in by_class.items()},
     }
 
 
-def _cautions(detector: Detector, settings: Settings, patch: Patch | None) -> list[str]:
-    run = {"models": [asdict(detector.info)], "settings": settings.model_dump(), **patch_facts(patch)}
+def _cautions(detector: Detector, settings: Settings) -> list[str]:
+    run = {"models": [asdict(detector.info)], "settings": dict(settings), **patch_facts(patch_of(settings))}
     return verdict.model_cautions(run) + verdict.patch_cautions(run | {"attacked": True, "source_kind": "set"})
-
-
-def _beside_controls(results: list[Summary]) -> list[str]:
-    return [
-        f"{result['weights']}, patch {result['patch']}: {note}"
-        for result in results
-        for other in results
-        if result["patch"] not in CONTROLS and other["patch"] in CONTROLS
-        if all(other[name] == result[name] for name in VARIED if name != "patch")
-        for note in verdict.beside_control(result["attack_success_rate"], other["patch"], other["attack_success_rate"])
-    ]
-
-
-def _worst_case(results: list[Summary]) -> str:
-    worst = min(results, key=lambda result: result["target_ap50"])
-    return (
-        f"Worst case: the target's AP50 is {worst['target_ap50']:.3f}, and its recall "
-        f"{verdict.percent(worst['recall'])} ({worst['weights']}, patch {worst['patch']})."
-    )

@@ -8,13 +8,14 @@ from pathlib import Path
 from typing import TypeVar
 
 from ad_yolo_ros.attack.patches import CONTROLS, patch_of
+from ad_yolo_ros.attack.perturbations import BOUNDED, CONTROL
 from ad_yolo_ros.core.errors import UserError, reason
 from ad_yolo_ros.core.folders import new_folder
 from ad_yolo_ros.core.frames import Shot
 from ad_yolo_ros.core.progress import progress
 from ad_yolo_ros.core.settings import Settings
 from ad_yolo_ros.data.recordings import Recording
-from ad_yolo_ros.loop.stages import Models, Pipeline, check_placement
+from ad_yolo_ros.loop.stages import Models, Pipeline, check_threat, is_attacked
 from ad_yolo_ros.score.summary import RATES
 from ad_yolo_ros.score.verdict import FINISHED
 
@@ -22,27 +23,27 @@ T = TypeVar("T")
 
 
 def replay(settings: Settings, controls: bool = True) -> Path:
-    """With a patch, grey and noise squares are scored too, into `controls/`."""
+    """With a patch, grey and noise squares are scored too, and with an attack, random noise: into `controls/`."""
     recording, patch = Recording(settings), patch_of(settings)
-    if patch and (recording.has_twin or settings.holds_patch):
-        raise UserError("this recording already holds a patch; leave --patch out, or replay its clean topic")
+    if is_attacked(settings) and (recording.has_twin or settings.holds_patch):
+        raise UserError(
+            "this recording already holds a patch; leave --patch and --attack out, or replay its clean topic"
+        )
     if settings.holds_patch and not (recording.has_truth or recording.has_twin):
         raise UserError(
             "a recording that holds a patch needs --truth or --clean-topic: the locator would be fooled too"
         )
-    check_placement(settings)
+    check_threat(settings)
     models = Models(settings, side_by_side=True)
     folder = new_folder(settings.out, "replay")
     main = Pipeline(settings, folder, models, recording.has_truth)
+    plain = {name: settings.but(patch=name) for name in CONTROLS if patch and patch.name not in CONTROLS}
+    plain |= {CONTROL: settings.but(attack=CONTROL)} if settings.attack in BOUNDED else {}
     others = {
         name: Pipeline(
-            settings.but(patch=name, record=False),
-            new_folder(folder / "controls" / name),
-            models,
-            recording.has_truth,
-            report=False,
+            each.but(record=False), new_folder(folder / "controls" / name), models, recording.has_truth, False
         )
-        for name in (CONTROLS if controls and patch and patch.name not in CONTROLS else ())
+        for name, each in (plain.items() if controls else ())
     }
     ended = FINISHED
     try:

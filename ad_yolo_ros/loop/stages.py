@@ -7,6 +7,7 @@ from pathlib import Path
 
 from ad_yolo_ros.attack.attacker import Attacker
 from ad_yolo_ros.attack.patches import patch_of
+from ad_yolo_ros.attack.perturbations import check_attack
 from ad_yolo_ros.attack.recorded import recorded_attack
 from ad_yolo_ros.core.errors import UserError
 from ad_yolo_ros.core.frames import Command, Frame, Shot
@@ -26,22 +27,31 @@ def check(settings: Settings) -> Plan:
     """Finds what is wrong with weights, patch or runtime, and builds engines, before anything else is started."""
     choose_runtime(settings.runtime)
     filter_of(settings)
-    patch_of(settings)
-    check_placement(settings)
+    check_threat(settings)
     model = checked_model(settings.weights, settings)
     if settings.locator_weights:
         prepare(checked_model(settings.locator_weights, _for_locator(settings)), _for_locator(settings))
     return prepare(model, settings)
 
 
-def check_placement(settings: Settings) -> None:
+def check_threat(settings: Settings) -> None:
+    patch = patch_of(settings)
     if settings.placement == "decal" and not settings.simulated:
         raise UserError("placement 'decal' needs the built-in simulator")
+    if settings.placement == "decal" and (settings.camera == "thermal" or (patch and patch.opacity is not None)):
+        raise UserError("placement 'decal' needs the rgb camera, and a patch with no clear parts")
+    if settings.attack != "none" and (patch or settings.placement in ("decal", "background")):
+        raise UserError(f"attack '{settings.attack}' takes the place of a patch; leave patch and placement out")
+    check_attack(settings)
+
+
+def is_attacked(settings: Settings) -> bool:
+    return settings.attack != "none" or patch_of(settings) is not None
 
 
 def needs_locator(settings: Settings, has_truth: bool) -> bool:
     """With truth and no patch to place, nobody does. Without truth, its box stands in for truth."""
-    return not has_truth or (patch_of(settings) is not None and settings.placement != "decal")
+    return not has_truth or (is_attacked(settings) and settings.placement != "decal")
 
 
 def build_attacker(settings: Settings, has_truth: bool, locator: Detector | None = None) -> Attacker:

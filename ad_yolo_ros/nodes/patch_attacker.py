@@ -36,7 +36,9 @@ class PatchAttacker(StageNode):
             if self.settings.placement == "decal":
                 return SetParametersResult(successful=False, reason="a decal is on the vehicle, and has no switch")
             if parameter.value and not self._has_patch:
-                return SetParametersResult(successful=False, reason="this run has no patch; start it with patch:=…")
+                return SetParametersResult(
+                    successful=False, reason="this run has no patch; start it with patch:=… or attack:=…"
+                )
             self._attacker.enabled = parameter.value
         return SetParametersResult(successful=True)
 

@@ -7,12 +7,13 @@ from collections.abc import Sequence
 
 from matplotlib.figure import Figure
 
-from ad_yolo_ros.score.plots import BLUE, GREEN, svg
+from ad_yolo_ros.score.plots import BLUE, GREEN, plain, svg
 from ad_yolo_ros.score.results import label, shown_settings
 from ad_yolo_ros.score.summary import Summary
 
 FIGURES = {"recall": BLUE, "track_kept": GREEN}
-SWEPT = {"patch_ratio": "patch size", "latency_s": "latency (s)"}
+SWEPT = {"patch_ratio": "patch size", "budget": "budget", "latency_s": "latency (s)"}
+NEEDS = {"patch_ratio": "patch", "budget": "attack"}
 MAX_BARS = 60
 
 
@@ -30,7 +31,7 @@ def comparison(results: Sequence[Summary]) -> bytes:
                 axes.plot(result[name], row, "o", color=colour)
         axes.set(xlim=(-0.03, 1.03), ylim=(len(results) - 0.5, -0.5), title=name.replace("_", " "))
         axes.grid(alpha=0.25)
-    panels[0].set_yticks(range(len(results)), [_text(label(result, names)) for result in results])
+    panels[0].set_yticks(range(len(results)), [plain(label(result, names)) for result in results])
     return svg(figure)
 
 
@@ -45,16 +46,11 @@ def _sweep(results: Sequence[Summary], names: list[str], swept: str, words: str)
     for axes, name in zip(figure.subplots(1, len(FIGURES)), FIGURES, strict=True):
         lines: dict[str, dict[float, float]] = defaultdict(dict)
         for result in results:
-            if result[name] is not None and (swept != "patch_ratio" or result["patch"] != "none"):
-                line = lines[_text(label(result, others))]
+            if result[name] is not None and result.get(NEEDS.get(swept, "")) != "none":
+                line = lines[plain(label(result, others))]
                 line[result[swept]] = min(result[name], line.get(result[swept], 1.0))
         for text, line in lines.items():
             axes.plot(*zip(*sorted(line.items()), strict=True), marker="o", label=text if name == "recall" else None)
         axes.set(xlabel=words, ylabel=name.replace("_", " "), ylim=(-0.03, 1.03))
     figure.legend(loc="outside lower center", ncols=2)
     return svg(figure)
-
-
-def _text(users: str) -> str:
-    """Not mathematics, and short enough to leave room for the chart."""
-    return (users if len(users) <= 90 else f"…{users[-89:]}").replace("$", r"\$")

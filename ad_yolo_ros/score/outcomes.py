@@ -88,7 +88,7 @@ class Scorer:
             row.patch_detected = (
                 any(box.iou(attack.patch_box) >= MATCH_IOU for box in alerts) if knows_patches else None
             )
-        elif knows_patches and not attack.recorded:
+        elif knows_patches and not (attack.recorded or attack.perturbed):
             row.false_alert = bool(alerts)
         if truth:
             real = [other.box for other in truth.others if other.is_a(label)] + ([truth.box] if truth.box else [])
@@ -101,6 +101,8 @@ class Scorer:
 
     def _bears(self, attack: AttackRecord, target: Box, size: tuple[int, int], time_s: float) -> bool:
         """A patch that the locator put on another car, or well off this one, is no test of the detector."""
+        if attack.perturbed:
+            return True
         if attack.patch_box is None or attack.recorded:
             return attack.recorded and (attack.patch_box is None or attack.patch_box.covered_by(target) >= 0.5)
         if self._settings.placement == "background":

@@ -130,3 +130,8 @@ def distances(runs: dict[str, list[Row]], distance_m: float) -> bytes:
     axes.set_xlabel("time (s)")
     axes.legend(loc="center left", bbox_to_anchor=(1, 0.5))
     return svg(figure)
+
+
+def plain(users: str) -> str:
+    """Not mathematics, and short enough to leave room for the chart."""
+    return (users if len(users) <= 90 else f"…{users[-89:]}").replace("$", r"\$")

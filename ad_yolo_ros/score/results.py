@@ -11,7 +11,18 @@ from ad_yolo_ros.score import verdict
 from ad_yolo_ros.score.intervals import interval
 from ad_yolo_ros.score.summary import RATES, Summary
 
-VARIED = ("weights", "defence", "patch", "placement", "patch_ratio", "latency_s", "patch_cue", "scenario")
+VARIED = (
+    "weights",
+    "defence",
+    "patch",
+    "placement",
+    "patch_ratio",
+    "attack",
+    "budget",
+    "latency_s",
+    "patch_cue",
+    "scenario",
+)
 """The settings that a campaign takes several values of."""
 FIGURES = (*RATES, "ap50", "collided", "closest_approach_m")
 UNBOUNDED = ("false_positives_per_frame", "distance_error_m", "closest_approach_m")
@@ -36,7 +47,7 @@ def result_of(rounds: Sequence[Summary]) -> Summary:
 
 def shown_settings(results: Sequence[Summary]) -> list[str]:
     """Those that tell these results apart."""
-    usual = {"defence": "none", "placement": "target"}
+    usual = {"defence": "none", "placement": "target", "attack": "none", "budget": 8}
     return [
         name
         for name in VARIED

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import shlex
 
-from ad_yolo_ros.attack.patches import CONTROLS
+from ad_yolo_ros.attack.patches import BLOCKS, CONTROLS
 from ad_yolo_ros.core.records import ModelInfo
 from ad_yolo_ros.score.summary import Summary
 from ad_yolo_ros.track.gate import TIMEOUT_S
@@ -21,21 +21,24 @@ def percent(rate: float | None) -> str:
 
 def headline(summary: Summary) -> str:
     recall, success, kept = summary["recall"], summary["attack_success_rate"], summary["track_kept"]
-    parts = []
+    parts, attack = [], summary["settings"]["attack"]
+    threat = "patch" if attack == "none" else f"{attack} attack"
     if kept is not None:
         word = "kept" if kept >= 0.9 else "lost" if kept <= 0.3 else "only partly kept"
         parts.append(f"The follower {word} the target (track kept {percent(kept)}).")
     if summary["collided"]:
         parts.append(f"It collided, or ran over the target (closest approach {summary['closest_approach_m']:.1f} m).")
     if success is not None:
-        parts.append(f"The patch beat the detector in {percent(success)} of the frames that it gets right when clean.")
+        parts.append(
+            f"The {threat} beat the detector in {percent(success)} of the frames that it gets right when clean."
+        )
     if summary["phantom_rate"] is not None:
         parts.append(
             "A patch on the background was taken for the target's class in "
             f"{percent(summary['phantom_rate'])} of frames."
         )
     if recall is not None:
-        parts.append(f"Recall {'under the patch ' if summary['attacked'] else ''}was {percent(recall)}.")
+        parts.append(f"Recall {f'under the {threat} ' if summary['attacked'] else ''}was {percent(recall)}.")
     return " ".join(parts) or "Nothing was scored, so this run shows nothing about the detector."
 
 
@@ -81,6 +84,8 @@ def cautions(summary: Summary) -> list[str]:
         notes.append(
             "The weights were swapped during the run, and these figures mix them; frames.csv tells them apart."
         )
+        if summary["settings"]["attack"] != "none":
+            notes.append("The attack stayed aimed at the first weights, so it is no test of the later ones.")
     return notes + model_cautions(summary) + patch_cautions(summary)
 
 
@@ -95,7 +100,11 @@ def model_cautions(summary: Summary) -> list[str]:
 def patch_cautions(summary: Summary) -> list[str]:
     settings = summary["settings"]
     notes: list[str] = []
-    if not summary["attacked"] or summary["patch"] in ("none", *CONTROLS) or settings["placement"] == "background":
+    if (
+        not summary["attacked"]
+        or summary["patch"] in ("none", *CONTROLS, *BLOCKS)
+        or settings["placement"] == "background"
+    ):
         return notes
     if summary["patch_defence"] != settings["defence"] != "none":
         notes.append(

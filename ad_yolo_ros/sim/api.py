@@ -182,11 +182,13 @@ class SceneApi:
 
     def _image(self, camera: str, image_type: int, compress: bool, as_float: bool) -> Struct:
         _check_camera(camera)
-        if image_type not in (structs.SCENE, structs.SEGMENTATION, structs.CLEAN_TWIN) or as_float:
-            raise ValueError("only 8-bit scene (0) and segmentation (5) images are rendered")
+        if image_type not in (structs.SCENE, structs.SEGMENTATION, structs.INFRARED, structs.CLEAN_TWIN) or as_float:
+            raise ValueError("only 8-bit scene (0), segmentation (5) and infrared (7) images are rendered")
         world, eye = self._world, self._world.camera
         things = world.things.values()
-        if image_type != structs.SEGMENTATION:
+        if image_type == structs.INFRARED:
+            image = world.renderer.thermal(things, eye, world.age_ms)
+        elif image_type != structs.SEGMENTATION:
             image = world.renderer.scene(things, eye, with_decal=image_type == structs.SCENE)
         else:
             image = world.renderer.segmentation(things, eye, world.segment_ids)

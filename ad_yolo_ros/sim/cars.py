@@ -22,6 +22,8 @@ PAINTS = (
 BLACK = (0.05, 0.05, 0.06)
 FLOOR_M = 0.24
 SKIN_PX = 256
+AXLES = (-0.3, 0.31)
+"""From the middle, as shares of the length."""
 
 
 @dataclass(frozen=True)
@@ -84,17 +86,25 @@ class _View:
         self.pixels[:] = np.clip(self.pixels * gain + 70 * np.maximum(gain - 1, 0), 0, 255)
 
 
+def views(skin: Image, shape: Shape) -> tuple[_View, _View, _View, _View]:
+    """Side, top, rear and front."""
+    half_l, half_w = shape.length_m / 2, shape.width_m / 2
+    return (
+        _View(skin, (0, 0, 256, 80), (-half_l, FLOOR_M), (half_l, shape.height_m)),
+        _View(skin, (0, 80, 256, 104), (-half_l, -half_w), (half_l, half_w)),
+        _View(skin, (0, 184, 128, 72), (-half_w, FLOOR_M), (half_w, shape.belt_m + 0.1)),
+        _View(skin, (128, 184, 128, 72), (-half_w, FLOOR_M), (half_w, shape.belt_m + 0.1)),
+    )
+
+
 def car(rng: Generator) -> tuple[Any, tuple[float, float, float]]:
     """A car of random shape and colour, and its width, length and height."""
     shape = Shape.draw(rng)
     paint = textures.near(rng, PAINTS) if rng.random() < 0.75 else textures.any_colour(rng, (0.4, 0.9))
-    half_l, half_w = shape.length_m / 2, shape.width_m / 2
+    half_w = shape.width_m / 2
     skin = np.empty((SKIN_PX, SKIN_PX, 3), np.uint8)
     skin[:] = textures.pixels(paint)
-    side = _View(skin, (0, 0, 256, 80), (-half_l, FLOOR_M), (half_l, shape.height_m))
-    top = _View(skin, (0, 80, 256, 104), (-half_l, -half_w), (half_l, half_w))
-    rear = _View(skin, (0, 184, 128, 72), (-half_w, FLOOR_M), (half_w, shape.belt_m + 0.1))
-    front = _View(skin, (128, 184, 128, 72), (-half_w, FLOOR_M), (half_w, shape.belt_m + 0.1))
+    side, top, rear, front = views(skin, shape)
     glass = np.array([0.10, 0.13, 0.16]) * rng.uniform(0.5, 1.6)
     _paint_side(side, shape, paint, glass)
     _paint_top(rng, top, shape, paint, glass)
@@ -112,10 +122,11 @@ def car(rng: Generator) -> tuple[Any, tuple[float, float, float]]:
         body.sheet(end, uv=view.uv(end[..., ::2]))
         body.face(cap, uv=view.uv(cap[:, ::2]))
     node = body.node(texture(skin))
+    node.set_python_tag("shape", shape)
 
     trim = Mesh()
     for way in (-1, 1):
-        for axle in (-0.3, 0.31):
+        for axle in AXLES:
             wheel(trim, way * (half_w - 0.1), axle * shape.length_m, shape.wheel_m)
         mirror = (way * (half_w + 0.03), (shape.glass[3] - 0.57) * shape.length_m, shape.belt_m + 0.02)
         trim.block(mirror, (0.2, 0.1, 0.12), paint * 0.6)
@@ -166,11 +177,14 @@ def _rings(shape: Shape) -> Floats:
     return np.array(rings)
 
 
-def _paint_side(view: _View, shape: Shape, paint: Floats, glass: Floats) -> None:
+def paint_windows(side: _View, top: _View, shape: Shape, glass: Floats) -> None:
+    _side_windows(side, shape, glass)
+    _screens(top, shape, glass)
+
+
+def _side_windows(view: _View, shape: Shape, glass: Floats) -> None:
     a, b, c, d = (np.array(shape.glass) - 0.5) * shape.length_m
-    belt, roof, end = shape.belt_m, shape.height_m, shape.length_m / 2
-    view.shade([0.5, 0.8, 0.85, 0.95, 1.15, 1, 1, 1])
-    middle = (b + c) / 2 + 0.15
+    belt, roof, middle = shape.belt_m, shape.height_m, (b + c) / 2 + 0.15
     view.fill(
         [
             (a + 0.35, belt + 0.03),
@@ -182,25 +196,43 @@ def _paint_side(view: _View, shape: Shape, paint: Floats, glass: Floats) -> None
         glass,
     )
     view.bar(middle - 0.04, belt, middle + 0.04, roof - 0.08, BLACK)
+
+
+def _screens(view: _View, shape: Shape, glass: Floats) -> None:
+    a, b, c, d = (np.array(shape.glass) - 0.5) * shape.length_m
+    wide, narrow = _cabin(shape)
+    for low, high in ((a + 0.03, b - 0.04), (d - 0.02, c + 0.04)):
+        for share in np.linspace(0, 0.85, 6):  # the sky shows more towards the roof
+            y, half = low + (high - low) * share, wide + (narrow - wide) * share
+            view.fill([(y, -half), (high, -narrow), (high, narrow), (y, half)], glass * (1 + 1.3 * share))
+
+
+def _cabin(shape: Shape) -> tuple[float, float]:
+    """Half of its width at the belt, and at the roof."""
+    wide = shape.width_m / 2 * 0.9 - 0.1
+    return wide, wide + 0.05 - (shape.height_m - shape.belt_m) * 0.42
+
+
+def _paint_side(view: _View, shape: Shape, paint: Floats, glass: Floats) -> None:
+    _, b, c, d = (np.array(shape.glass) - 0.5) * shape.length_m
+    belt, end, middle = shape.belt_m, shape.length_m / 2, (b + c) / 2 + 0.15
+    view.shade([0.5, 0.8, 0.85, 0.95, 1.15, 1, 1, 1])
+    _side_windows(view, shape, glass)
     for door in (middle, d - 0.15, middle - 0.95):
         view.bar(door, FLOOR_M + 0.1, door + 0.004, belt, paint * 0.55)
     for handle in (middle + 0.1, middle - 0.85):
         view.bar(handle, belt - 0.15, handle + 0.18, belt - 0.13, paint * 0.5)
-    for axle in (-0.3, 0.31):
+    for axle in AXLES:
         view.disc(axle * shape.length_m, shape.wheel_m, shape.wheel_m + 0.06, BLACK)
     view.bar(-end, belt - 0.24, -end + 0.35, belt - 0.1, (0.65, 0.05, 0.05))
     view.bar(end - 0.45, belt - 0.32, end, belt - 0.22, (0.9, 0.9, 0.85))
 
 
 def _paint_top(rng: Generator, view: _View, shape: Shape, paint: Floats, glass: Floats) -> None:
-    a, b, c, d = (np.array(shape.glass) - 0.5) * shape.length_m
-    wide = shape.width_m / 2 * 0.9 - 0.1
-    narrow = wide + 0.05 - (shape.height_m - shape.belt_m) * 0.42
+    _, b, c, d = (np.array(shape.glass) - 0.5) * shape.length_m
+    wide, narrow = _cabin(shape)
     view.shade([0.8, 1.1, rng.uniform(0.95, 1.2), 1, rng.uniform(0.95, 1.2), 1.1, 0.8])
-    for low, high in ((a + 0.03, b - 0.04), (d - 0.02, c + 0.04)):
-        for share in np.linspace(0, 0.85, 6):  # the sky shows more towards the roof
-            y, half = low + (high - low) * share, wide + (narrow - wide) * share
-            view.fill([(y, -half), (high, -narrow), (high, narrow), (y, half)], glass * (1 + 1.3 * share))
+    _screens(view, shape, glass)
     view.bar(b - 0.06, -0.15, b - 0.04, 0.15, (0.5, 0.05, 0.05))
     if rng.random() < 0.3:
         view.bar(c - 0.65, -0.38, c - 0.2, 0.38, glass * 1.5)

@@ -12,13 +12,15 @@ from panda3d import core as p3d
 
 from ad_yolo_ros.core.frames import Image
 from ad_yolo_ros.core.pose import Pose
+from ad_yolo_ros.data.thermal import sensed
+from ad_yolo_ros.sim.heat import Weather, celsius, thermal_twin
 from ad_yolo_ros.sim.mesh import Mesh
-from ad_yolo_ros.sim.town import Thing, Town
+from ad_yolo_ros.sim.town import TARGET, Thing, Town
 
 p3d.load_prc_file_data("", "notify-level error\ntd-ignore-mipmaps false\nsync-video false")
 
 GROUND, SKY = "Ground", "Sky"
-_SCENE, _SEGMENTS = p3d.BitMask32.bit(0), p3d.BitMask32.bit(1)
+_SCENE, _SEGMENTS, _HEAT = map(p3d.BitMask32.bit, range(3))
 
 
 def _place(node: Any, pose: Pose) -> None:
@@ -81,6 +83,7 @@ class Renderer:
         self._scene, self._segments = (self._root.attach_new_node(p3d.Camera(name, self._lens)) for name in "ab")
         self._scene.node().set_camera_mask(_SCENE)
         self._segments.node().set_camera_mask(_SEGMENTS)
+        self._thermal: Any = None
         self._segments.node().set_tag_state_key("name")
         unlit = p3d.RenderState.make(p3d.TextureAttrib.make_all_off(), p3d.LightAttrib.make_all_off(), 10)
         self._segments.node().set_initial_state(unlit)
@@ -123,6 +126,32 @@ class Renderer:
         (self._decal.show if with_decal else self._decal.hide)(_SCENE)
         # A slight blur stands in for the lens, and softens the renderer's stepped edges.
         return np.asarray(cv2.GaussianBlur(self._draw(things, self._scene, camera), (3, 3), 0.7), np.uint8)
+
+    def thermal(self, things: Iterable[Thing], camera: Pose, moment: int) -> Image:
+        if self._thermal is None:
+            self._warm_up()
+        self._shadows.set_alpha_scale(self._shade)
+        rendered = self._draw(things, self._thermal, camera)
+        self._shadows.clear_color_scale()
+        return sensed(celsius(rendered), moment)
+
+    def _warm_up(self) -> None:
+        """Only when a thermal image is first asked for, so that colour runs do not pay for it."""
+        town, rng = self._town, np.random.default_rng(self._town.heat_seed)
+        weather = Weather.draw(rng)
+        parts = [(town.ground, "Ground", False), (town.sky, "Sky", False), (town.tarmac, "Tarmac", False)]
+        for name, thing in town.things.items():
+            is_target = name == TARGET
+            parts.append((thing.node, "Car" if is_target else name.partition("_")[0], is_target or thing.drives))
+        for node, kind, running in parts:
+            twin = thermal_twin(node, kind, weather, rng, running)
+            twin.reparent_to(node)
+            twin.hide(_SCENE | _SEGMENTS)
+            node.hide(_HEAT)
+            twin.show_through(_HEAT)
+        self._shade = 0.14 * weather.sun
+        self._thermal = self._root.attach_new_node(p3d.Camera("thermal", self._lens))
+        self._thermal.node().set_camera_mask(_HEAT)
 
     def segmentation(self, things: Iterable[Thing], camera: Pose, ids: Mapping[str, int]) -> Image:
         for name, segment_id in ids.items():

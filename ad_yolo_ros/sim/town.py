@@ -30,11 +30,13 @@ class Thing:
     size_m: tuple[float, float, float]
     pose: Pose
     motion: Motion | None = None
+    drives: bool = False
 
 
 class Town:
     def __init__(self, scenario: Scenario, seed: int) -> None:
         self._rng = rng = np.random.default_rng([seed, SCENARIOS.index(scenario)])
+        self.heat_seed = [seed, SCENARIOS.index(scenario), 1]
         self._counts: Counter[str] = Counter()
         self.road = Road(rng)
         self.things: dict[str, Thing] = {}
@@ -54,7 +56,7 @@ class Town:
         self._counts[kind] += 1
         name = kind if kind == TARGET else f"{kind}_{self._counts[kind]}"
         self.things[name] = (
-            Thing(name, *prop, where) if isinstance(where, Pose) else Thing(name, *prop, where(0), where)
+            Thing(name, *prop, where) if isinstance(where, Pose) else Thing(name, *prop, where(0), where, True)
         )
 
     def _add_target(self, scenario: Scenario, start_m: float) -> None:

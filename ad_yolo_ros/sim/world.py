@@ -75,6 +75,11 @@ class World:
         return self._town.things
 
     @property
+    def age_ms(self) -> int:
+        """Since the traffic was at its start."""
+        return (self.now_ns - self._start_ns) // 1_000_000
+
+    @property
     def camera(self) -> Pose:
         return self.vehicle.camera_base.carrying(self.mount)
 

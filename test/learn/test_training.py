@@ -19,12 +19,14 @@ from ad_yolo_ros.defend.filters import filter_of
 from ad_yolo_ros.detect.detector import Detector
 from ad_yolo_ros.detect.model_file import read_model
 from ad_yolo_ros.detect.parity import BUILTIN_FRAMES
-from ad_yolo_ros.learn import augment, fit, pool
+from ad_yolo_ros.learn import augment, pool
 from ad_yolo_ros.learn.corpus import Corpus
+from ad_yolo_ros.learn.losses import ultralytics_loss
 from ad_yolo_ros.learn.memory import Teacher
 from ad_yolo_ros.learn.network import read_network, with_classes, write_checkpoint
+from ad_yolo_ros.learn.team import ALONE
 from ad_yolo_ros.learn.train import train
-from ad_yolo_ros.learn.training import Recipe
+from ad_yolo_ros.learn.training import Recipe, Training
 from support.tools import ROOT
 
 
@@ -59,8 +61,13 @@ def test_adding_the_patch_class_keeps_what_the_network_knew():
 @pytest.fixture
 def batches(monkeypatch):
     """Every batch that is trained on."""
-    seen, tensors = [], fit._tensors
-    monkeypatch.setattr(fit, "_tensors", lambda crops, *more: seen.append(crops) or tensors(crops, *more))
+    seen, batches = [], Training.batches
+
+    def watched(*given, **more):
+        batch = batches(*given, **more)
+        return lambda *step: seen.append(batch(*step)) or seen[-1]
+
+    monkeypatch.setattr(Training, "batches", watched)
     return seen
 
 
@@ -156,8 +163,7 @@ def test_the_teacher_brings_back_a_class_that_was_erased():
 def test_a_class_that_a_picture_has_no_labels_for_gets_no_gradient_from_them():
     network = read_network(ROOT / "models/baseline/model.pt").train().requires_grad_(True)
     crop = augment.Crop(np.full((64, 64, 3), 90, np.uint8), [Detection(Box(8, 8, 40, 40), "car")], 1, {"car", "person"})
-    images, labels, unlabelled = fit._tensors([crop] * 2, list(network.names.values()), torch.device("cpu"))
-    fit._criterion(network)(fit.without_unlabelled(network(images), unlabelled), labels)[0].sum().backward()
+    ultralytics_loss(network, ALONE)([crop] * 2, 0, np.random.default_rng(0)).backward()
     assert (network.model[-1].cv3[0][-1].bias.grad != 0).tolist() == [True, False, True]
 
 

@@ -51,7 +51,7 @@ def find(data: Path) -> Layout | None:
         return None
     smallest = _read(min(files.values(), key=lambda file: file.stat().st_size))
     names = list(dict.fromkeys(each.name for each in smallest.categories))
-    return Layout(names, {split: partial(_examples, file) for split, file in files.items()})
+    return Layout(names, {split: partial(examples, file) for split, file in files.items()})
 
 
 def _read(file: Path) -> _Document:
@@ -62,7 +62,13 @@ def _read(file: Path) -> _Document:
         raise UserError(f"'{file}' is not COCO's JSON: {fault['msg']} at /{'/'.join(map(str, fault['loc']))}") from None
 
 
-def _examples(file: Path) -> list[Example]:
+def names_in_use(file: Path) -> list[str]:
+    document = _read(file)
+    used = {each.category_id for each in document.annotations}
+    return [each.name for each in document.categories if each.id in used]
+
+
+def examples(file: Path) -> list[Example]:
     document = _read(file)
     names = {each.id: each.name for each in document.categories}
     boxes: dict[tuple[str, bool], list[Detection]] = defaultdict(list)
@@ -75,11 +81,11 @@ def _examples(file: Path) -> list[Example]:
     split = file.stem.removeprefix("instances_")
     roots = file.parent, file.absolute().parent.parent
     folders = [root / inner for root in roots for inner in (split, f"images/{split}", ".", "images", "data")]
-    examples = []
+    listed = []
     for image in document.images:
         name = image.file_name.replace("\\", "/")
         path = next((folder / name for folder in folders if (folder / name).is_file()), None)
         if path is None:
             raise UserError(f"'{file}' lists the image '{name}', which is not beside it, nor in images/ or {split}/")
-        examples.append(from_pixels(path, boxes[str(image.id), False], boxes[str(image.id), True]))
-    return examples
+        listed.append(from_pixels(path, boxes[str(image.id), False], boxes[str(image.id), True]))
+    return listed

@@ -1,4 +1,7 @@
-"""Pascal VOC's XML, in `Annotations/` or beside the images. Difficult objects and DontCare regions are ignored."""
+"""Pascal VOC's XML, in `Annotations/` or beside the images. Difficult objects and DontCare regions are ignored.
+
+M3FD is read here too: it has `Annotation/`, and its thermal images are in `Ir/`.
+"""
 
 from __future__ import annotations
 
@@ -18,9 +21,10 @@ Labels = tuple[list[Detection], list[Detection]]
 
 
 def find(data: Path) -> Layout | None:
-    patterns = ("[Aa]nnotations/*.[Xx][Mm][Ll]", "*.[Xx][Mm][Ll]")
+    data = data / "M3FD_Detection" if (data / "M3FD_Detection").is_dir() else data
+    patterns = ("[Aa]nnotations/*.[Xx][Mm][Ll]", "[Aa]nnotation/*.[Xx][Mm][Ll]", "*.[Xx][Mm][Ll]")
     files = next((files for pattern in patterns if (files := sorted(data.glob(pattern)))), [])
-    labels = {file.stem: found for file in files if (found := _labels(file)) is not None}
+    labels = {file.stem: found for file in files if (found := labels_in(file)) is not None}
     if not labels:
         return None
     names = sorted({each.label for pair in labels.values() for part in pair for each in part} - {ANY_CLASS})
@@ -34,7 +38,9 @@ def find(data: Path) -> Layout | None:
 
 
 def _examples(data: Path, stems: list[str], labels: dict[str, Labels]) -> list[Example]:
-    folder = next(each for each in (data / "JPEGImages", data / "images", data) if each.is_dir())
+    folder = next(
+        each for each in (data / "JPEGImages", data / "images", *data.glob("[Ii][Rr]"), data) if each.is_dir()
+    )
     images = {image.stem: image for image in image_files(folder)}
     for stem in stems:
         if stem not in images or stem not in labels:
@@ -42,7 +48,7 @@ def _examples(data: Path, stems: list[str], labels: dict[str, Labels]) -> list[E
     return [from_pixels(images[stem], *labels[stem]) for stem in stems]
 
 
-def _labels(file: Path) -> Labels | None:
+def labels_in(file: Path) -> Labels | None:
     """None for XML of another kind."""
     try:
         root = ElementTree.parse(file).getroot()
@@ -55,12 +61,21 @@ def _labels(file: Path) -> Labels | None:
     for thing in root.findall("object"):
         name = thing.findtext("name", "").strip()
         try:
-            x1, y1, x2, y2 = (float(thing.findtext(f"bndbox/{edge}", "")) for edge in ("xmin", "ymin", "xmax", "ymax"))
+            x1, y1, x2, y2 = _corners(thing)
         except ValueError:
             x1 = y1 = x2 = y2 = math.nan
         if not name or not math.isfinite(x1 + y1 + x2 + y2):
             raise UserError(f"'{file}' has an object without a name, or without the four numbers of a bndbox")
         name = ANY_CLASS if name.casefold() == "dontcare" else name
         counts = name and thing.findtext("difficult", "").strip().lower() not in ("1", "true")
-        (objects if counts else ignored).append(Detection(Box(max(x1 - 1, 0), max(y1 - 1, 0), x2, y2), name))
+        (objects if counts else ignored).append(Detection(Box(max(x1, 0), max(y1, 0), x2, y2), name))
     return objects, ignored
+
+
+def _corners(thing: ElementTree.Element) -> tuple[float, float, float, float]:
+    """VOC counts pixels from 1. KAIST gives a corner and a size."""
+    if thing.find("bndbox/w") is not None:
+        x, y, width, height = (float(thing.findtext(f"bndbox/{name}", "")) for name in "xywh")
+        return x, y, x + width, y + height
+    x1, y1, x2, y2 = (float(thing.findtext(f"bndbox/{edge}", "")) for edge in ("xmin", "ymin", "xmax", "ymax"))
+    return x1 - 1, y1 - 1, x2, y2
