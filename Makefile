@@ -3,7 +3,7 @@ BIN := .venv/bin
 PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check
 PEER_PIP := .venv-peers/bin/python -m pip install --quiet --disable-pip-version-check
 
-.PHONY: demo test lint jetson clean
+.PHONY: demo test soak lint jetson clean
 
 demo: .venv/has-loop
 	$(BIN)/ad-yolo demo $(ARGS)
@@ -16,6 +16,9 @@ else
 	OMP_NUM_THREADS=1 $(BIN)/python -m pytest -m 'not live' --numprocesses auto --maxprocesses 4 --dist loadfile
 	$(BIN)/python -m pytest -m live
 endif
+
+soak: .venv/has-tests
+	$(BIN)/python test/soak.py 30
 
 lint: .venv/has-tests
 	$(BIN)/ruff check .

@@ -31,7 +31,9 @@ setup(
         "av>=14.1",
         "filelock>=3.12",
         "jinja2>=3.0",
+        "lz4>=4.0",
         "matplotlib>=3.6",
+        "mcap>=1.2",
         "msgpack>=1.0",
         "numpy>=1.21.5",
         "onnx>=1.16",
@@ -47,8 +49,8 @@ setup(
         "pydantic>=2.6",
         "pyyaml>=5.4",
         "rosbags>=0.11",
-        "rosbags-image>=0.10",
         "tqdm>=4.60",
+        "zstandard>=0.19",
     ],
     extras_require={
         # For a machine without ROS. On a robot, rclpy comes from the ROS install.
@@ -71,7 +73,6 @@ setup(
             "distributed",
             "hypothesis",
             "import-linter>=2.18",
-            "mcap",
             "mypy",
             "onnxslim",
             "pypdf",

@@ -6,4 +6,4 @@ from ad_yolo_ros.nodes.launching import launch_description
 
 
 def generate_launch_description() -> LaunchDescription:
-    return launch_description()
+    return launch_description("tracking_attack.launch.py")

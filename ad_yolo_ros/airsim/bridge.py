@@ -41,11 +41,13 @@ class Bridge:
 
     def __exit__(self, *_: object) -> None:
         with contextlib.suppress(SimulatorLost, CallRefused):
-            if pilot := self._pilot:
-                self._pilot = None
+            pilot, self._pilot = self._pilot, None
+            if pilot:
                 pilot.halt()
             if self._took_over:
                 self.airsim.pause(False)
+            if pilot and self._settings.source_kind == "airsim":  # a simulator of our own ends with us
+                pilot.hand_back()
         self.airsim.rpc.close()
 
     def check(self) -> None:

@@ -65,6 +65,9 @@ class AirSim:
         self.rpc.call("enableApiControl", True, self.vehicle)
         self.rpc.call("armDisarm", True, self.vehicle)
 
+    def release_control(self) -> None:
+        self.rpc.call("enableApiControl", False, self.vehicle)
+
     def has_control(self) -> bool:
         return bool(self.rpc.call("isApiControlEnabled", self.vehicle))
 

@@ -12,6 +12,8 @@ from ad_yolo_ros.airsim.client import AirSim
 from ad_yolo_ros.airsim.rpc import CallRefused
 from ad_yolo_ros.core.frames import Command
 
+BRAKING_S = 4.0
+
 
 class Pilot(Protocol):
     def prepare(self) -> None:
@@ -24,6 +26,9 @@ class Pilot(Protocol):
 
     def halt(self) -> None:
         """Stops the vehicle for good, and returns once the simulator has heard."""
+
+    def hand_back(self) -> None:
+        """Halts it, and releases API control. The simulator must be running."""
 
 
 class MultirotorPilot:
@@ -55,6 +60,10 @@ class MultirotorPilot:
         self._airsim.rpc.call("cancelLastTask", self._airsim.vehicle)
         self._airsim.rpc.send("hover", self._airsim.vehicle)
         self._airsim.rpc.call("ping")
+
+    def hand_back(self) -> None:
+        self.halt()
+        self._airsim.release_control()
 
 
 class CarPilot:
@@ -88,3 +97,11 @@ class CarPilot:
     def halt(self) -> None:
         self._airsim.steer(0.0, 0.0, 1.0)
         self._airsim.rpc.call("ping")
+
+    def hand_back(self) -> None:
+        """Only once it stands, because the brake is ours to hold."""
+        self.halt()
+        deadline_s = time.monotonic() + BRAKING_S
+        while abs(self._airsim.car_speed_mps()) > 0.05 and time.monotonic() < deadline_s:
+            time.sleep(0.02)
+        self._airsim.release_control()

@@ -12,8 +12,7 @@ from typing import Any
 import msgpack
 
 from ad_yolo_ros.core.errors import UserError, one_line
-
-MAX_REPLY_BYTES = 256 << 20
+from ad_yolo_ros.core.limits import MAX_REPLY_BYTES, MAX_RPC_ITEMS
 
 
 class SimulatorLost(UserError):
@@ -75,7 +74,9 @@ class Rpc:
             raise SimulatorLost(f"lost {self._name}: {one_line(error)}") from None
 
     def _read(self) -> None:
-        replies = msgpack.Unpacker(max_buffer_size=MAX_REPLY_BYTES)
+        replies = msgpack.Unpacker(
+            max_buffer_size=MAX_REPLY_BYTES, max_array_len=MAX_RPC_ITEMS, max_map_len=MAX_RPC_ITEMS
+        )
         try:
             while True:
                 try:
@@ -90,7 +91,7 @@ class Rpc:
                         reply.set_result((error, result))
         except OSError as error:
             self._fault = one_line(error)
-        except (ValueError, TypeError, msgpack.UnpackException):
-            self._fault = "it does not speak msgpack-rpc"
+        except (ValueError, TypeError, MemoryError, msgpack.UnpackException):
+            self._fault = f"it does not speak msgpack-rpc, or sent a reply of over {MAX_REPLY_BYTES >> 20} MiB"
         for reply in list(self._waiting.values()):
             reply.set_exception(SimulatorLost(f"lost {self._name}: {self._fault}"))

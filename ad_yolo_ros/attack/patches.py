@@ -18,6 +18,7 @@ from pydantic import BaseModel
 from ad_yolo_ros.core.errors import UserError
 from ad_yolo_ros.core.folders import atomically, sha256, shipped
 from ad_yolo_ros.core.frames import Image
+from ad_yolo_ros.core.limits import MAX_MESSAGE_BYTES, read_bounded
 from ad_yolo_ros.core.settings import Settings
 from ad_yolo_ros.data.images import decoded
 from ad_yolo_ros.data.thermal import as_bgr
@@ -81,8 +82,8 @@ def load_patch(name: str, seed: int = 0, scenario: str = "") -> Patch | None:
     if not path.is_file():
         words = ", ".join([*sorted(patches), *BLOCKS, "noise", "none"])
         raise UserError(f"patch '{name}' is not a file, nor one of {words}")
-    data = path.read_bytes()
-    notes, layers = _notes(data), decoded(data, path, cv2.IMREAD_UNCHANGED)
+    data = read_bounded(path, MAX_MESSAGE_BYTES)
+    layers, notes = decoded(data, path, cv2.IMREAD_UNCHANGED), _notes(data)
     opacity = None
     if layers.shape[2:] == (4,) and layers.dtype.kind == "u":
         opacity = (layers[..., 3] >> 8 * (layers.itemsize - 1)).astype(np.uint8)

@@ -12,6 +12,7 @@ from ad_yolo_ros.cli.printing import (
     print_bench,
     print_campaign,
     print_certificates,
+    print_comparison,
     print_evaluation,
     print_patch,
     print_rows,
@@ -52,6 +53,27 @@ def replay(arguments: Namespace) -> None:
     if not source.exists():
         raise UserError(f"'{source}' does not exist")
     print_run(replay(parse(given(arguments) | {"source": str(source.absolute())}), controls=not arguments.no_controls))
+
+
+def report(arguments: Namespace) -> None:
+    """Write a run's report again, also for a run that was killed."""
+    from ad_yolo_ros.score.report import write_run_report
+    from ad_yolo_ros.score.run_summary import summary_of
+    from ad_yolo_ros.score.summary import write_summary
+
+    folder = Path(arguments.folder).expanduser().absolute()
+    summary = summary_of(folder)
+    if not (folder / "summary.json").exists():
+        write_summary(folder, summary)
+    write_run_report(folder)
+    print_run(folder)
+
+
+def compare(arguments: Namespace) -> None:
+    """Set runs side by side, and show the frames on which they differ."""
+    from ad_yolo_ros.score.comparison import compare
+
+    print_comparison(compare([Path(each).expanduser() for each in arguments.folders], arguments.out))
 
 
 def campaign(arguments: Namespace) -> None:

@@ -47,6 +47,11 @@ def build_parser() -> Parser:
     replay.add_argument("source", metavar="INPUT", help="A ROS 2 or ROS 1 bag, a video or a folder of images.")
     replay.add_argument("--no-controls", action="store_true", help="Do not also score grey and noise squares.")
 
+    command("report", []).add_argument("folder", metavar="RUN", help="The folder of a run, also of a killed one.")
+    command("compare", ["out"]).add_argument("folders", metavar="RUN", nargs="+", help="The folders of the runs.")
+    for name, usage in (("report", "RUN"), ("compare", "RUN RUN… [--out DIR]")):
+        subparsers.choices[name].usage = f"%(prog)s {usage}"
+
     campaign = command("campaign", ALL, several=[*COMPARED, "latency_s", "patch_cue", "scenario"])
     campaign.add_argument("--rounds", type=count, default=30, help="Rounds of each combination. [30]")
     campaign.add_argument("--workers", type=count, help="Rounds at a time on this machine. [one for each core]")

@@ -47,6 +47,15 @@ def print_run(folder: Path) -> None:
     _print_ending(summary["cautions"], folder)
 
 
+def print_comparison(folder: Path) -> None:
+    summary = read_summary(folder)
+    shown = _counted({name: text for name, text in COLUMNS.items() if name != "collided"}, summary["results"])
+    rows = ([each["run"], *(_mean_and_spread(each[name], None) for name in shown)] for each in summary["results"])
+    print_table([["run", *shown.values()], *rows])
+    print(f"{summary['verdict']} They are listed in {folder / 'differences.csv'}")
+    _print_ending(summary["cautions"], folder)
+
+
 def print_campaign(folder: Path) -> None:
     summary = read_summary(folder)
     results = summary["results"]

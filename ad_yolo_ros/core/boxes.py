@@ -41,6 +41,9 @@ class Box(NamedTuple):
     def moved(self, right: float, down: float) -> Box:
         return Box(self.x1 + right, self.y1 + down, self.x2 + right, self.y2 + down)
 
+    def scaled(self, across: float, down: float) -> Box:
+        return Box(self.x1 * across, self.y1 * down, self.x2 * across, self.y2 * down)
+
     def intersection(self, other: Box) -> Box:
         return Box(max(self.x1, other.x1), max(self.y1, other.y1), min(self.x2, other.x2), min(self.y2, other.y2))
 

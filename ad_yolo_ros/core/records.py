@@ -54,6 +54,8 @@ class SourceRecord(_Record):
     stage: Literal["source"] = "source"
     frame: int
     has_truth: bool = False
+    gap_s: float | None = None
+    """Live: how long no frame had come, if that was unusually long."""
 
 
 @dataclass(frozen=True, kw_only=True)

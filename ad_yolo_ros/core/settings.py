@@ -10,11 +10,11 @@ from pathlib import Path
 from typing import Any, Literal, get_args
 from urllib.parse import urlsplit
 
-import yaml
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator
 
 from ad_yolo_ros.core.boxes import Box
-from ad_yolo_ros.core.errors import UserError, one_line
+from ad_yolo_ros.core.errors import UserError
+from ad_yolo_ros.core.limits import read_yaml
 
 Scenario = Literal["drone-static", "drone-moving", "car-moving"]
 SCENARIOS: tuple[Scenario, ...] = get_args(Scenario)
@@ -24,6 +24,7 @@ Attack = Literal[
 SourceKind = Literal["builtin", "airsim", "file", "topic"]
 ROS_NAME = r"[A-Za-z_]\w*(/[A-Za-z_]\w*)*"
 AIRSIM_PORT = 41451
+TRUE = ("true", "1", "yes", "on", "t", "y")
 BUILTIN_FOV_DEG = 40.0
 
 
@@ -116,6 +117,9 @@ class Settings(BaseModel):
     drive: bool = _field(True, "Publish cmd_vel. False with a topic as source; a file never drives.")
     drive_under_attack: bool = _field(False, "Allow a topic source to drive with a patch on its frames.")
     drive_on_sim_weights: bool = _field(False, "Allow a topic source to drive on weights that know only a simulator.")
+    cmd_vel_stamped: bool = _field(False, "Publish cmd_vel as TwistStamped, and not as Twist.")
+    tracking_only: bool = _field(False, "Live: detector, controller and gate alone, as tracking.launch.py starts them.")
+    use_sim_time: bool = _field(False, "Stamp cmd_vel by /clock. Time-outs always run on the machine's own clock.")
     cmd_vel_topic: str = _field("cmd_vel", "Where the gate publishes.", pattern=f"^/?{ROS_NAME}$")
 
     vehicle_name: str = _field("", "AirSim's name for the follower. Empty: its first vehicle.")
@@ -263,7 +267,8 @@ def _situational_defaults(values: Mapping[str, Any]) -> dict[str, Any]:
     if values.get("attack") == "dag":
         defaults["attack_steps"] = 150
     weights = values.get("weights", Settings.model_fields["weights"].default)
-    if kind == "builtin" and weights in ("baseline", "ad-yolo-plus") and values.get("attack", "none") == "none":
+    patchless = values.get("attack", "none") != "none" or str(values.get("tracking_only")).lower() in TRUE
+    if kind == "builtin" and weights in ("baseline", "ad-yolo-plus") and not patchless:
         defaults["patch"] = weights
     if kind in ("file", "topic"):
         defaults |= {"duration_s": 0.0, "drive": False}
@@ -277,26 +282,24 @@ def _situational_defaults(values: Mapping[str, Any]) -> dict[str, Any]:
 def _read_params(path: Path) -> dict[str, Any]:
     """Reads a flat mapping, or ROS's layout with `ros__parameters` under any node names."""
     try:
-        document = yaml.safe_load(path.read_bytes())
-    except (OSError, yaml.YAMLError, RecursionError) as error:
-        raise UserError(f"params_file '{path}' cannot be read: {one_line(error)}") from None
+        document = read_yaml(path)
+    except OSError as error:
+        raise UserError(f"params_file '{path}' cannot be read: {error.strerror}") from None
     if not isinstance(document, dict | None):
         raise UserError(f"params_file '{path}' is not a mapping of name: value")
     values: dict[str, Any] = {}
 
-    def collect(mapping: dict[Any, Any], depth: int) -> None:
-        if depth > 8:
-            raise UserError(f"params_file '{path}' is nested more than 8 deep")
+    def collect(mapping: dict[Any, Any]) -> None:
         for key, value in mapping.items():
             name = str(key).strip().lower()
             if isinstance(value, dict):
-                collect(value, depth + 1)
+                collect(value)
             elif value is not None:
                 value = _as_text(value) if isinstance(value, list) else value
                 if values.setdefault(name, value) != value:
                     raise UserError(f"params_file '{path}' gives '{name}' two values; all nodes share one")
 
-    collect(document or {}, 0)
+    collect(document or {})
     return values
 
 

@@ -4,22 +4,20 @@ from __future__ import annotations
 
 from collections import deque
 from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from rosbags.highlevel import AnyReader
 from rosbags.typesys import Stores, get_typestore
 
 from ad_yolo_ros.core import topics
 from ad_yolo_ros.core.errors import UserError, one_line
 from ad_yolo_ros.core.frames import Frame, Intrinsics, Shot
+from ad_yolo_ros.core.limits import read_yaml
 from ad_yolo_ros.core.records import TruthRecord, from_json
 from ad_yolo_ros.data import messages
+from ad_yolo_ros.data.bag_files import SUFFIXES, BagFile
 from ad_yolo_ros.data.images import natural_key
 
-SUFFIXES = {".bag", ".mcap", ".db3"}
-IMAGE_TYPES = {"sensor_msgs/msg/Image", "sensor_msgs/msg/CompressedImage"}
 LOOK_AHEAD = 30
 """How many frames may come between a frame and its truth or its clean twin."""
 
@@ -29,25 +27,33 @@ def is_bag(path: Path) -> bool:
 
 
 def _storage_files(path: Path) -> list[Path]:
-    return sorted(
-        (file for file in (path.iterdir() if path.is_dir() else [path]) if file.suffix.lower() in SUFFIXES),
-        key=natural_key,
-    )
+    """Of a file and its compressed or decompressed copy, only one."""
+    files = [file for file in (path.iterdir() if path.is_dir() else [path]) if file.name.lower().endswith(SUFFIXES)]
+    unique = {file.name.removesuffix(".zstd"): file for file in sorted(files, reverse=True) if file.name[0] != "."}
+    return sorted(unique.values(), key=natural_key)
+
+
+def _missing_files(path: Path, files: list[Path]) -> list[str]:
+    """Those that `metadata.yaml` lists. Nothing else in it is trusted: it often disagrees with the files."""
+    try:
+        listed = read_yaml(path / "metadata.yaml")["rosbag2_bagfile_information"]["relative_file_paths"]
+        names = {Path(name).name.removesuffix(".zstd") for name in listed}
+    except (OSError, UserError, KeyError, TypeError):
+        return []
+    return sorted(names - {file.name.removesuffix(".zstd") for file in files})
 
 
 class Bag:
+    """`faults` gathers what was found missing or cut off. What comes before a cut, and in later files, is read."""
+
     def __init__(self, path: Path, topic: str, clean_topic: str) -> None:
-        self._path = path
-        # rosbags yields nothing from a folder whose metadata disagrees with its files, so those are
-        # opened directly, unless it takes the metadata to decompress them.
-        metadata = path / "metadata.yaml"
-        compressed = metadata.is_file() and b"zstd" in metadata.read_bytes().lower()
-        self._parts = [path] if compressed else _storage_files(path)
-        types: dict[str, str] = {}
-        for part in self._parts:
-            with self._open(part) as reader:
-                types |= {connection.topic: connection.msgtype for connection in reader.connections}
-        self._images = sorted(name for name, kind in types.items() if kind in IMAGE_TYPES)
+        files = _storage_files(path)
+        self._path, self._parts = path, [BagFile(file) for file in files]
+        self.faults = [f"'{path}' lacks its file '{name}'" for name in _missing_files(path, files)]
+        self._types = types = {name: kind for part in self._parts for name, kind in part.topics().items()}
+        if not types and (cause := next((part.fault for part in self._parts if part.fault), "".join(self.faults[:1]))):
+            raise UserError(f"bag '{path}' cannot be read: {cause}")
+        self._images = sorted(name for name, kind in types.items() if kind in messages.IMAGE_TYPES)
         if not self._images:
             raise UserError(f"bag '{path}' has no image topic; it has: {', '.join(sorted(types)) or 'no topics'}")
         # A bag that we recorded holds camera, attacked and truth topics side by side in one namespace.
@@ -74,8 +80,8 @@ class Bag:
             elif topic == self._topic:
                 waiting.append((logged_ns, message))
             else:
-                item = from_json(message.data) if topic == self.truth_topic else message
-                companions[topic][item.stamp_ns if topic == self.truth_topic else messages.stamp_ns(item)] = item
+                stamp_ns = message.stamp_ns if topic == self.truth_topic else messages.stamp_ns(message)
+                companions[topic][stamp_ns] = message
                 if len(companions[topic]) > 2 * LOOK_AHEAD:
                     del companions[topic][next(iter(companions[topic]))]
             while len(waiting) > LOOK_AHEAD or (
@@ -101,10 +107,17 @@ class Bag:
     def _messages(self) -> Iterator[tuple[str, int, Any]]:
         wanted = {self._topic, self.clean_topic, self.truth_topic, self._info_topic}
         for part in self._parts:
-            with self._open(part) as reader:
-                connections = [connection for connection in reader.connections if connection.topic in wanted]
-                for connection, logged_ns, raw in reader.messages(connections) if connections else ():
-                    yield connection.topic, logged_ns, reader.deserialize(raw, connection.msgtype)
+            store = get_typestore(Stores.ROS1_NOETIC if part.is_ros1 else Stores.ROS2_HUMBLE)
+            deserialize = store.deserialize_ros1 if part.is_ros1 else store.deserialize_cdr
+            for topic, logged_ns, raw in part.messages(wanted - {""}):
+                try:
+                    message = deserialize(raw, self._types[topic])
+                    item = from_json(message.data) if topic == self.truth_topic else message  # type: ignore[attr-defined]
+                except Exception as error:  # rosbags raises whatever its unpacking meets
+                    part.fault = f"'{part.path}' has a damaged message on {topic} ({one_line(error, 120)})"
+                    break
+                yield topic, logged_ns, item
+            self.faults += [part.fault] if part.fault else []
 
     def _image_topic(self, name: str) -> str:
         matches = [topic for topic in self._images if not name or topic.strip("/") == name.strip("/")]
@@ -112,11 +125,3 @@ class Bag:
             cause = f"has no image topic '{name}'" if name else "has several image topics"
             raise UserError(f"bag '{self._path}' {cause}; choose with --topic: {', '.join(self._images)}")
         return matches[0]
-
-    @contextmanager
-    def _open(self, part: Path) -> Iterator[AnyReader]:
-        try:
-            with AnyReader([part], default_typestore=get_typestore(Stores.ROS2_HUMBLE)) as reader:
-                yield reader
-        except Exception as error:  # a damaged file surfaces as an error of rosbags, sqlite, zstd or struct
-            raise UserError(f"bag '{part}' cannot be read: {one_line(error)}") from None

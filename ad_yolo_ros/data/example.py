@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from ad_yolo_ros.core.boxes import Box, Detection
+from ad_yolo_ros.core.boxes import Detection
 from ad_yolo_ros.core.frames import Image
 from ad_yolo_ros.data.images import decode_image, image_size, read_image
 
@@ -32,7 +32,7 @@ class Example:
         return decode_image(self.encoded, self.path) if self.encoded else read_image(self.path)
 
     def size(self) -> tuple[int, int]:
-        return image_size(self.encoded or self.path)
+        return image_size(self.encoded or self.path, self.path)
 
     def load(self) -> tuple[Image, list[Detection]]:
         image = self.image()
@@ -46,10 +46,7 @@ class Example:
 
 
 def stretched(objects: Iterable[Detection], across: float, down: float) -> list[Detection]:
-    return [
-        replace(each, box=Box(each.box.x1 * across, each.box.y1 * down, each.box.x2 * across, each.box.y2 * down))
-        for each in objects
-    ]
+    return [replace(each, box=each.box.scaled(across, down)) for each in objects]
 
 
 def from_pixels(path: Path, objects: Iterable[Detection], ignored: Iterable[Detection] = ()) -> Example:

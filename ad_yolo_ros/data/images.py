@@ -14,8 +14,10 @@ from numpy.typing import NDArray
 
 from ad_yolo_ros.core.errors import UserError
 from ad_yolo_ros.core.frames import Image
+from ad_yolo_ros.core.limits import MAX_MESSAGE_BYTES, check_pixels, read_bounded
 from ad_yolo_ros.data.thermal import as_bgr, eight_bit, is_grey
 
+PIL.Image.MAX_IMAGE_PIXELS = None  # `check_pixels` has a lower limit, and a clearer message
 EXIF_ORIENTATION = 0x112
 SUFFIXES = {".jpg", ".jpeg", ".png", ".bmp", ".tif", ".tiff", ".webp", ".ppm", ".pgm"}
 
@@ -26,7 +28,8 @@ def decode_image(data: bytes | Image, name: object) -> Image:
 
 
 def decoded(data: bytes | Image, name: object, flags: int) -> NDArray[Any]:
-    image = cv2.imdecode(np.frombuffer(data, np.uint8), flags) if len(data) else None
+    image_size(bytes(data), name)
+    image = cv2.imdecode(np.frombuffer(data, np.uint8), flags)
     if image is None:
         raise UserError(f"'{name}' is not an image that can be decoded")
     return image
@@ -44,14 +47,22 @@ def as_frame(pixels: NDArray[Any], name: object) -> Image:
 
 
 def read_image(path: Path) -> Image:
-    return decode_image(path.read_bytes(), path)
+    return decode_image(read_bounded(path, MAX_MESSAGE_BYTES), path)
 
 
-def image_size(file: Path | bytes) -> tuple[int, int]:
-    """Width and height as `read_image` gives them, from the header alone."""
-    with PIL.Image.open(io.BytesIO(file) if isinstance(file, bytes) else file) as image:
-        on_its_side = image.getexif().get(EXIF_ORIENTATION, 1) > 4
-        return (image.height, image.width) if on_its_side else image.size
+def image_size(file: Path | bytes, name: object = None) -> tuple[int, int]:
+    """Width and height as `read_image` gives them, from the header alone. Past the limit, it is refused."""
+    name = name or file
+    try:
+        with PIL.Image.open(io.BytesIO(file) if isinstance(file, bytes) else file) as image:
+            check_pixels(*image.size, name)
+            # A PNG would be decoded whole in search of tags that its header does not have.
+            tags = image.getexif() if image.format != "PNG" or "exif" in image.info else {}
+            return (image.height, image.width) if tags.get(EXIF_ORIENTATION, 1) in (5, 6, 7, 8) else image.size
+    except (FileNotFoundError, PermissionError):
+        raise
+    except (OSError, ValueError, SyntaxError):
+        raise UserError(f"'{name}' is not an image that can be decoded") from None
 
 
 def image_files(folder: Path, recursive: bool = False) -> list[Path]:

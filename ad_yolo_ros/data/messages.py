@@ -2,17 +2,32 @@
 
 from __future__ import annotations
 
-from types import SimpleNamespace
 from typing import Any
 
+import cv2
 import numpy as np
-from rosbags.image import ImageError, image_to_cvimage
+from numpy.typing import NDArray
 
 from ad_yolo_ros.core.errors import UserError, one_line
 from ad_yolo_ros.core.frames import Image, Intrinsics
-from ad_yolo_ros.data.images import as_frame, decode_image
+from ad_yolo_ros.core.limits import check_pixels
+from ad_yolo_ros.data.images import as_frame, decode_image, decoded
 
-GREY_BYTES = {"mono8": 1, "8uc1": 1, "mono16": 2, "16uc1": 2}
+IMAGE_TYPES = {"sensor_msgs/msg/Image", "sensor_msgs/msg/CompressedImage"}
+_COLOURS = {
+    "mono": (1, None), "bgr": (3, None), "rgb": (3, cv2.COLOR_RGB2BGR),
+    "bgra": (4, cv2.COLOR_BGRA2BGR), "rgba": (4, cv2.COLOR_RGBA2BGR),
+    # OpenCV names a pattern by its second row, from the second column.
+    "bayer_rggb": (1, cv2.COLOR_BayerBG2BGR), "bayer_bggr": (1, cv2.COLOR_BayerRG2BGR),
+    "bayer_gbrg": (1, cv2.COLOR_BayerGR2BGR), "bayer_grbg": (1, cv2.COLOR_BayerGB2BGR),
+}  # fmt: skip
+ENCODINGS: dict[str, tuple[int, int, int | None]] = {
+    **{f"{name}{8 * size}": (size, *rest) for name, rest in _COLOURS.items() for size in (1, 2)},
+    **{f"{8 * size}uc{n}": (size, n, cv2.COLOR_BGRA2BGR if n == 4 else None) for size in (1, 2) for n in (1, 3, 4)},
+    **dict.fromkeys(("yuv422", "uyvy"), (1, 2, cv2.COLOR_YUV2BGR_UYVY)),
+    **dict.fromkeys(("yuv422_yuy2", "yuyv"), (1, 2, cv2.COLOR_YUV2BGR_YUY2)),
+}
+"""Bytes a value, values a pixel, and the conversion to BGR."""
 
 
 def stamp_ns(message: Any) -> int:
@@ -20,22 +35,37 @@ def stamp_ns(message: Any) -> int:
 
 
 def image_of(message: Any, topic: str) -> Image:
-    """From an Image or a CompressedImage."""
+    """From an Image or a CompressedImage. A `bgr8` frame stays in the message's own memory."""
+    name = f"a frame of {topic}"
     if hasattr(message, "format"):
-        return decode_image(message.data, f"a frame of {topic}")
+        return _decompressed(message, name)
+    if (encoding := message.encoding.lower()) not in ENCODINGS:
+        raise UserError(f"{name} has the encoding '{message.encoding}'; RGB, BGR, mono, Bayer or YUV 4:2:2 is needed")
+    (size, channels, conversion), height, width = ENCODINGS[encoding], message.height, message.width
+    check_pixels(width, height, name)
     try:
-        rows = np.frombuffer(message.data, np.uint8).reshape(message.height, message.step)
-        if size := GREY_BYTES.get(message.encoding.lower()):
-            packed_rows = np.ascontiguousarray(rows[:, : message.width * size])
-            counts = packed_rows.view(f"{'>' if message.is_bigendian else '<'}u{size}").astype(f"u{size}", copy=False)
-            return as_frame(counts.reshape(message.height, message.width), topic)
-        shape = {"height": message.height, "width": message.width, "encoding": message.encoding}
-        packed: Any = SimpleNamespace(**shape, is_bigendian=message.is_bigendian, data=rows)
-        # rosbags-image takes rows to have no padding, so a first look measures a row without it.
-        packed.data = np.ascontiguousarray(rows[:, : image_to_cvimage(packed)[0].nbytes])
-        return np.asarray(image_to_cvimage(packed, "bgr8"), np.uint8)
-    except (ImageError, ValueError, TypeError, IndexError) as error:
-        raise UserError(f"a '{message.encoding}' frame of {topic} cannot be read: {one_line(error)}") from None
+        # Some drivers leave `step` at 0, or give it in pixels, so the rows are measured.
+        rows = np.frombuffer(message.data, np.uint8).reshape(height, -1)[:, : width * channels * size]
+        values = np.ascontiguousarray(rows).view(f"{'>' if message.is_bigendian else '<'}u{size}")
+        pixels: NDArray[Any] = values.astype(f"=u{size}", copy=False).reshape(height, width, -1)
+        if pixels.shape[2] != channels:
+            raise ValueError("its data is too short")
+        pixels = pixels[..., 0] if channels == 1 else pixels
+        return as_frame(pixels if conversion is None else cv2.cvtColor(pixels, conversion), name)
+    except (ValueError, cv2.error) as error:
+        raise UserError(f"{name} is not {width}×{height} in '{message.encoding}': {one_line(error, 120)}") from None
+
+
+def _decompressed(message: Any, name: str) -> Image:
+    """The bytes say whether it is JPEG or PNG. image_transport's format text adds what was compressed."""
+    source, _, stored = message.format.lower().partition(";")
+    if source.startswith("bayer") and source.strip() in ENCODINGS:
+        mosaic = decoded(message.data, name, cv2.IMREAD_ANYDEPTH | cv2.IMREAD_ANYCOLOR)
+        conversion = ENCODINGS[source.strip()][2]
+        assert conversion is not None
+        return as_frame(cv2.cvtColor(mosaic, conversion) if mosaic.ndim == 2 else mosaic, name)
+    image = decode_image(message.data, name)
+    return np.ascontiguousarray(image[..., ::-1]) if "compressed rgb" in stored else image
 
 
 def intrinsics_of(message: Any) -> Intrinsics | None:

@@ -16,7 +16,10 @@ from ad_yolo_ros.data.video import video_shots
 
 
 class Recording:
-    """Streams each frame once, with its number in the file. Most faults show when it is built."""
+    """Streams each frame once, with its number in the file. Most faults show when it is built.
+
+    A recording that is cut off gives what it has, and then says so in `faults`.
+    """
 
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
@@ -25,9 +28,11 @@ class Recording:
             raise UserError(f"'{path}' does not exist (a topic as source starts with /)")
         self._truth = MotTruth(Path(settings.truth), settings.target, settings.named_box) if settings.truth else None
         self.has_truth, self.has_twin = self._truth is not None, False
+        self.faults: list[str] = []
         shots: Iterable[Shot]
         if bags.is_bag(path):
             shots = bag = bags.Bag(path, settings.topic, settings.clean_topic)
+            self.faults = bag.faults
             self.has_truth, self.has_twin = self.has_truth or bool(bag.truth_topic), bool(bag.clean_topic)
         elif settings.topic or settings.clean_topic:
             raise UserError(f"'{path}' is not a bag, so it has no topics")
@@ -37,14 +42,15 @@ class Recording:
                 Shot(Frame(index * settings.period_ns, images.read_image(file))) for index, file in enumerate(files)
             )
         else:
-            shots = video_shots(path)
+            shots = video_shots(path, self.faults)
         first, _, last = settings.frames.partition(":")
         self._shots = itertools.islice(
             enumerate(shots, start=1), max(int(first or 1), 1) - 1, int(last) if last else None
         )
         self._first = next(self._shots, None)
         if self._first is None:
-            raise UserError(f"'{path}' yields no frames" + (f" in {settings.frames}" if settings.frames else ""))
+            part = f" in {settings.frames}" if settings.frames else ""
+            raise UserError(": ".join([f"'{path}' yields no frames{part}", *self.faults[:1]]))
 
     def __iter__(self) -> Iterator[tuple[int, Shot]]:
         assert self._first is not None

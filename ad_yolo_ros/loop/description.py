@@ -7,6 +7,7 @@ import itertools
 import os
 import signal
 import subprocess
+from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -17,16 +18,17 @@ from ad_yolo_ros.airsim.bridge import Bridge
 from ad_yolo_ros.core import topics
 from ad_yolo_ros.core.children import module_command
 from ad_yolo_ros.core.errors import UserError
-from ad_yolo_ros.core.folders import cache_folder, new_folder
+from ad_yolo_ros.core.folders import cache_folder, new_folder, sha256
 from ad_yolo_ros.core.machine import cores
 from ad_yolo_ros.core.settings import Settings
 from ad_yolo_ros.data.recordings import Recording
-from ad_yolo_ros.loop.ending import note_ending
+from ad_yolo_ros.loop.ending import NO_ROOM, note_ending
 from ad_yolo_ros.loop.stages import check, is_attacked, needs_locator
 from ad_yolo_ros.loop.transport import node_environment
 
 SOURCE_NODES = {"builtin": "airsim_bridge", "airsim": "airsim_bridge", "file": "file_player", "topic": "camera_relay"}
 STAGE_NODES = ("patch_attacker", "detector", "tracking_controller", "attack_logger")
+TRACKING_NODES = STAGE_NODES[1:3]
 LOGGER = STAGE_NODES[-1]
 MAX_THREADS = 8
 
@@ -37,18 +39,18 @@ def has_ros() -> bool:
 
 @dataclass
 class Description:
-    """Holds the run's namespace until it is closed, or its process ends."""
+    """Holds the run's namespace and its vehicle until it is closed, or its process ends."""
 
     settings: Settings
     environment: dict[str, str]
     runs_on: str
-    _lock: filelock.BaseFileLock
+    _locks: ExitStack
 
     def __enter__(self) -> Description:
         return self
 
     def __exit__(self, *_: object) -> None:
-        self._lock.release()
+        self._locks.close()
 
     @property
     def folder(self) -> Path:
@@ -61,24 +63,28 @@ class Description:
 
     @property
     def nodes(self) -> dict[str, list[str]]:
-        return {name: self._command(name) for name in (self.gate, *STAGE_NODES)}
+        stages = TRACKING_NODES if self.settings.tracking_only else STAGE_NODES
+        return {name: self._command(name) for name in (self.gate, *stages)}
 
     @property
     def banner(self) -> str:
         settings = self.settings
+        idle = ", not driving (drive:=true would)" if settings.source_kind == "topic" and not settings.drive else ""
         threat = f"patch {settings.patch}" if settings.attack == "none" else f"attack {settings.attack}"
         return (
             f"/{settings.namespace}: weights {settings.weights} ({self.runs_on}), {threat}, source "
-            f"{settings.source} -> {self.folder}"
+            f"{settings.source}{idle} -> {self.folder}"
         )
 
     def node_ended(self, name: str, status: int, asked_to: bool) -> str | None:
         """Call this when a node's process has gone. Returns why the run has failed, if it has."""
         # A node that is still importing has no handlers yet, and dies of the signal that asks it to stop.
-        if (status == 0 and name == LOGGER) or (asked_to and status in (0, -signal.SIGINT, -signal.SIGTERM)):
+        last = self.gate if self.settings.tracking_only else LOGGER
+        if (status == 0 and name == last) or (asked_to and status in (0, -signal.SIGINT, -signal.SIGTERM)):
             return None
         how = f"was killed by signal {-status}" if status < 0 else f"exited with status {status}"
-        cause = note_ending(self.folder, f"node {name} {how}")
+        full = f"the disk of '{self.folder}' is full; the rows so far are whole, and ad-yolo report reads them"
+        cause = full if status == NO_ROOM else note_ending(self.folder, f"node {name} {how}")
         if name == self.gate and self.settings.drive and self.settings.source_kind in ("airsim", "topic"):
             stop = subprocess.run(
                 self._command("emergency_stop"), env=os.environ | self.environment, start_new_session=True, check=False
@@ -99,16 +105,13 @@ def describe(settings: Settings) -> Description:
         )
     _check_source(settings)
     plan = check(settings)
-    namespace, lock = _claim_namespace(settings)
-    try:
-        if settings.source in [f"/{namespace}/{topic}" for topic in (*topics.IMAGES, settings.cmd_vel_topic)] + [
-            settings.cmd_vel_topic
-        ]:
+    with ExitStack() as locks:
+        namespace = _claim_namespace(settings, locks)
+        own = [f"/{namespace}/{topic}" for topic in (*topics.IMAGES, settings.cmd_vel_topic)]
+        if settings.source in (*own, settings.cmd_vel_topic):
             raise UserError(f"source {settings.source} is a topic that this run publishes; choose another namespace")
-        folder = new_folder(settings.out)
-    except BaseException:
-        lock.release()
-        raise
+        _claim_vehicle(settings, locks)
+        folder, held = new_folder(settings.out), locks.pop_all()
     settings = settings.but(
         namespace=namespace,
         out=str(folder),
@@ -116,12 +119,12 @@ def describe(settings: Settings) -> Description:
         threads=settings.threads or thread_budget(settings, cores()),
     )
     write_parameters(settings, folder / "params.yaml")
-    return Description(settings, node_environment(settings), f"{plan.runtime}, {plan.precision}", lock)
+    return Description(settings, node_environment(settings), f"{plan.runtime}, {plan.precision}", held)
 
 
 def thread_budget(settings: Settings, available: int) -> int:
     """For each model on the control path. The other nodes share one core, and the built-in simulator takes one."""
-    models = 1 + needs_locator(settings, settings.simulated or bool(settings.truth))
+    models = 1 + needs_locator(settings, settings.simulated or settings.tracking_only or bool(settings.truth))
     return max(1, min(MAX_THREADS, (available - 1 - (settings.source_kind == "builtin")) // models))
 
 
@@ -144,6 +147,8 @@ _RosDumper.add_representer(str, lambda dumper, text: dumper.represent_scalar("ta
 
 def _check_source(settings: Settings) -> None:
     kind = settings.source_kind
+    if settings.tracking_only and (is_attacked(settings) or settings.record or settings.truth):
+        raise UserError("tracking alone has no attacker and no logger; leave patch, attack, truth and record out")
     if kind == "file":
         if settings.drive:
             raise UserError("a file never drives; leave drive:=true out")
@@ -160,17 +165,33 @@ def _check_source(settings: Settings) -> None:
             bridge.check()
 
 
-def _claim_namespace(settings: Settings) -> tuple[str, filelock.BaseFileLock]:
-    wanted, domain = settings.namespace.strip("/"), os.environ.get("ROS_DOMAIN_ID") or "0"
+def _claim(thing: str, locks: ExitStack) -> bool:
+    lock = filelock.FileLock(cache_folder("claims") / sha256(thing.encode())[:32], timeout=0, thread_local=False)
+    try:
+        locks.enter_context(lock)
+    except filelock.Timeout:
+        return False
+    return True
+
+
+def _in_domain(name: str) -> str:
+    return f"{os.environ.get('ROS_DOMAIN_ID') or '0'} {name}"
+
+
+def _claim_namespace(settings: Settings, locks: ExitStack) -> str:
+    wanted = settings.namespace.strip("/")
     for count in itertools.count(1):
-        name = wanted if count == 1 else f"{wanted}_{count}"
-        lock = filelock.FileLock(
-            cache_folder("namespaces") / f"{domain}-{name.replace('/', '.')}", timeout=0, thread_local=False
-        )
-        try:
-            lock.acquire()
+        if _claim(_in_domain(name := wanted if count == 1 else f"{wanted}_{count}"), locks):
             break
-        except filelock.Timeout:
-            if wanted != Settings.model_fields["namespace"].default:
-                raise UserError(f"another run is using namespace '{wanted}'; choose another") from None
-    return name, lock
+        if wanted != Settings.model_fields["namespace"].default:
+            raise UserError(f"another run is using namespace '{wanted}'; choose another")
+    return name
+
+
+def _claim_vehicle(settings: Settings, locks: ExitStack) -> None:
+    """A namespace does not keep apart two runs that name the same topic or simulator."""
+    topic = settings.cmd_vel_topic
+    if topic.startswith("/") and (settings.drive or settings.simulated) and not _claim(_in_domain(topic), locks):
+        raise UserError(f"another run is driving on {topic}; end it, or choose another cmd_vel_topic")
+    if settings.source_kind == "airsim" and not _claim(str(settings.address).replace("localhost", "127.0.0.1"), locks):
+        raise UserError(f"another run is using the simulator at {settings.source}; end it first")

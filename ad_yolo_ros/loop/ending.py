@@ -6,6 +6,8 @@ import contextlib
 from pathlib import Path
 
 _FILE = "ended.txt"
+NO_ROOM = 28
+"""The exit status of a node that met a full disk, on which it cannot leave its reason."""
 
 
 def note_ending(folder: Path, cause: str) -> str:

@@ -37,6 +37,6 @@ def run_round(settings: Settings, folder: Path, report: bool = True) -> Summary:
                 bridge.drive(in_flight.popleft())
                 bridge.airsim.step(1 / settings.rate_hz)
         except BaseException as error:
-            pipeline.log.close("lockstep", reason(error))
+            pipeline.log.close(reason(error))
             raise
-    return pipeline.log.close("lockstep", ap50=ranking.ap50())
+    return pipeline.log.close(ap50=ranking.ap50())

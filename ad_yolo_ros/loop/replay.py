@@ -53,9 +53,11 @@ def replay(settings: Settings, controls: bool = True) -> Path:
         raise
     finally:
         shown = (*RATES, "collided", "frames", "dropped", "latency_ms", "counted")
-        summaries = {name: pipeline.log.close("lockstep", ended) for name, pipeline in others.items()}
+        summaries = {name: pipeline.log.close(ended) for name, pipeline in others.items()}
         main.log.close(
-            "lockstep", ended, controls={name: {key: s[key] for key in shown} for name, s in summaries.items()}
+            ended,
+            source_faults=recording.faults,
+            controls={name: {key: s[key] for key in shown} for name, s in summaries.items()},
         )
     return folder
 

@@ -90,7 +90,9 @@ class Pipeline:
         self._locates = needs_locator(settings, has_truth)
         self._attacker = build_attacker(settings, has_truth, models.locator)
         self._controller = Controller(settings)
-        self.log = RunLog(folder, settings, patch_of(settings), CleanPass(settings, models.detector), report)
+        self.log = RunLog(
+            folder, settings, patch_of(settings), CleanPass(settings, models.detector), "lockstep", report
+        )
 
     def __call__(self, number: int, shot: Shot, source_ms: float = 0.0) -> Command:
         return self.finish(self.attack(number, shot, source_ms))

@@ -5,15 +5,17 @@ from __future__ import annotations
 import contextlib
 import time
 
-from geometry_msgs.msg import Twist
+from geometry_msgs.msg import Twist, TwistStamped
 
 from ad_yolo_ros.airsim.bridge import Bridge
+from ad_yolo_ros.airsim.pilots import BRAKING_S
 from ad_yolo_ros.airsim.rpc import CallRefused, SimulatorLost
 from ad_yolo_ros.attack.patches import decal_of
 from ad_yolo_ros.core.frames import STOP, Command
 from ad_yolo_ros.core.records import elapsed_ms
 from ad_yolo_ros.nodes import convert
 from ad_yolo_ros.nodes.base import NEWEST, spin, stopping
+from ad_yolo_ros.nodes.cmd_vel import message_type
 from ad_yolo_ros.nodes.source import SourceNode
 from ad_yolo_ros.sim.process import simulator_address
 from ad_yolo_ros.track.gate import TIMEOUT_S, clamp
@@ -27,13 +29,13 @@ class AirSimBridge(SourceNode):
         super().__init__("airsim_bridge")
         self._bridge: Bridge | None = None
         self._moving_since_s: float | None = None
-        self.create_subscription(Twist, self.settings.cmd_vel_topic, self._on_cmd_vel, NEWEST)
+        self.create_subscription(message_type(self.settings), self.settings.cmd_vel_topic, self._on_cmd_vel, NEWEST)
         self._thread = self.in_background(self._run)
 
     def finish(self) -> None:
         super().finish()
         self._drive(STOP)
-        self._thread.join(3.0)
+        self._thread.join(3.0 + BRAKING_S)
 
     def _run(self) -> None:
         with (
@@ -72,9 +74,9 @@ class AirSimBridge(SourceNode):
                 if time.monotonic() > deadline_s:
                     raise
 
-    def _on_cmd_vel(self, message: Twist) -> None:
+    def _on_cmd_vel(self, message: Twist | TwistStamped) -> None:
         """Others may publish here too, so the limits and the time-out hold once more."""
-        self._drive(clamp(convert.command_of(message), self.settings))
+        self._drive(clamp(convert.command_of(getattr(message, "twist", message)), self.settings))
 
     def watch(self) -> None:
         super().watch()

@@ -34,7 +34,7 @@ class AttackLogger(StageNode):
         super().__init__("attack_logger")
         settings = self.settings
         self._folder = Path(settings.out) if settings.out else new_folder(None)
-        self._log = RunLog(self._folder, settings, patch_of(settings), CleanPass(settings))
+        self._log = RunLog(self._folder, settings, patch_of(settings), CleanPass(settings), "live")
         self._joiner = Joiner()
         self._joined: queue.Queue[Facts | None] = queue.Queue()
         self._last_frame = math.inf
@@ -55,7 +55,7 @@ class AttackLogger(StageNode):
         self._joined.put(None)
         self._scoring.join()
         self.raise_fault()
-        self._log.close("live", ending(self._folder) or (FINISHED if finished else "interrupted"))
+        self._log.close(ending(self._folder) or (FINISHED if finished else "interrupted"))
 
     def _facts(self, message: Image | CameraInfo) -> Facts:
         return self._joiner.facts(messages.stamp_ns(message))

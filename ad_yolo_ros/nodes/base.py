@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import errno
 import os
 import signal
 import sys
@@ -15,6 +16,7 @@ import rclpy
 from diagnostic_msgs.msg import DiagnosticArray, DiagnosticStatus, KeyValue
 from rcl_interfaces.msg import ParameterDescriptor
 from rclpy.callback_groups import MutuallyExclusiveCallbackGroup
+from rclpy.clock import Clock, ClockType
 from rclpy.executors import SingleThreadedExecutor
 from rclpy.node import Node
 from rclpy.publisher import PublisherEventCallbacks
@@ -27,7 +29,7 @@ from ad_yolo_ros.core import topics
 from ad_yolo_ros.core.errors import UserError, reason
 from ad_yolo_ros.core.records import Record, to_json
 from ad_yolo_ros.core.settings import Settings, parse
-from ad_yolo_ros.loop.ending import note_ending
+from ad_yolo_ros.loop.ending import NO_ROOM, note_ending
 
 # All are reliable: with default DDS settings, best effort loses most camera-sized messages.
 NEWEST = QoSProfile(depth=1)
@@ -50,7 +52,8 @@ class StageNode(Node):
             descriptor = ParameterDescriptor(
                 description=field.description, read_only=key not in settable, dynamic_typing=True
             )
-            given[key] = self.declare_parameter(key, None, descriptor).value
+            own = self.get_parameter(key) if key == "use_sim_time" else self.declare_parameter(key, None, descriptor)
+            given[key] = own.value
         self.settings = parse(given)
         StageNode.run_folder = (name, Path(self.settings.out)) if self.settings.out else None
         self._trace = self.create_publisher(String, topics.TRACE, EVERY)
@@ -69,6 +72,10 @@ class StageNode(Node):
         """
         options["event_callbacks"] = PublisherEventCallbacks(use_default_callbacks=False)
         return super().create_publisher(*arguments, **options)
+
+    def create_timer(self, period_s: float, callback: Callable[[], None], group: Any = None) -> Any:
+        """On the steady clock. With sim time, a paused or missing /clock would stop the gate's time-out too."""
+        return super().create_timer(period_s, callback, group, Clock(clock_type=ClockType.STEADY_TIME))
 
     def subscribe(self, kind: Any, topic: str, callback: Any, qos: QoSProfile, group: Any = None) -> None:
         """To a topic that one of our nodes publishes, so likewise."""
@@ -92,7 +99,8 @@ class StageNode(Node):
             return set(names) <= set(known) and publisher.get_subscription_count() >= len(names)
 
         def poll() -> None:
-            if all(connected(*pair) for pair in (listeners | {self._trace: ("attack_logger",)}).items()):
+            logged = {} if self.settings.tracking_only else {self._trace: ("attack_logger",)}
+            if all(connected(*pair) for pair in (listeners | logged).items()):
                 ready.publish(String(data=self.get_name()))
                 timer.cancel()
 
@@ -162,7 +170,7 @@ def spin(build: Callable[[], StageNode]) -> None:
             sys.exit(reason(error))
         name, folder = StageNode.run_folder
         note_ending(folder, f"{name}: {reason(error)}")  # the launcher prints it
-        sys.exit(1)
+        sys.exit(NO_ROOM if getattr(error, "errno", None) in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG) else 1)
     finally:
         if node:
             node.destroy_node()

@@ -39,7 +39,8 @@ class DetectorNode(StageNode):
         self._vision = importlib.import_module("vision_msgs.msg") if importlib.util.find_spec("vision_msgs") else None
         if self._vision:
             self._detections = self.create_publisher(self._vision.Detection2DArray, topics.DETECTIONS, RECENT)
-        self.subscribe(Image, topics.ATTACKED, self._on_image, NEWEST, self.own_group)
+        frames = topics.CAMERA if self.settings.tracking_only else topics.ATTACKED
+        self.subscribe(Image, frames, self._on_image, NEWEST, self.own_group)
         self.say_ready({self._json: ("tracking_controller",)})
 
     def facts(self) -> dict[str, str]:

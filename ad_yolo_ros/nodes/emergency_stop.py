@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import time
 
-from geometry_msgs.msg import Twist
-
 from ad_yolo_ros.airsim.client import AirSim
 from ad_yolo_ros.airsim.pilots import CarPilot, MultirotorPilot
 from ad_yolo_ros.core.errors import UserError
+from ad_yolo_ros.core.frames import STOP
 from ad_yolo_ros.nodes.base import StageNode, spin, stopping
+from ad_yolo_ros.nodes.cmd_vel import CmdVel
 
 HEARD_S, UNHEARD_S = 1.0, 5.0
 """How long it repeats the stop once something listens, and how long it waits for that."""
@@ -24,17 +24,17 @@ class EmergencyStop(StageNode):
         settings = self.settings
         if settings.source_kind == "airsim":
             airsim = AirSim(settings.address, settings.vehicle_name)
-            (CarPilot(airsim) if settings.vehicle_kind == "car" else MultirotorPilot(airsim, 0.0, 0.0)).halt()
+            (CarPilot(airsim) if settings.vehicle_kind == "car" else MultirotorPilot(airsim, 0.0, 0.0)).hand_back()
             return
-        publisher = self.create_publisher(Twist, settings.cmd_vel_topic, 10)
+        cmd_vel = CmdVel(self)
         deadline_s, heard = time.monotonic() + UNHEARD_S, False
         while time.monotonic() < deadline_s:
-            publisher.publish(Twist())
-            if not heard and publisher.get_subscription_count():
+            cmd_vel.send(STOP)
+            if not heard and cmd_vel.publisher.get_subscription_count():
                 deadline_s, heard = time.monotonic() + HEARD_S, True
             time.sleep(0.05)
         if not heard:
-            raise UserError(f"nothing listens on {publisher.topic_name}")
+            raise UserError(f"nothing listens on {cmd_vel.publisher.topic_name}")
 
 
 if __name__ == "__main__":

@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import time
+from pathlib import Path
 
 from ad_yolo_ros.data.recordings import Recording
+from ad_yolo_ros.loop.ending import note_ending
 from ad_yolo_ros.nodes.base import spin, stopping
 from ad_yolo_ros.nodes.source import SourceNode
 
@@ -29,6 +31,8 @@ class FilePlayer(SourceNode):
             if stopping.wait(max(0.0, due_s - time.monotonic())):
                 return
             self.publish_shot(shot, number=number)
+        for fault in recording.faults if self.settings.out else ():
+            note_ending(Path(self.settings.out), fault)
         self.end_run()
 
 

@@ -16,22 +16,23 @@ from ad_yolo_ros.loop.supervisor import GRACE_S
 from ad_yolo_ros.score.summary import read_summary
 from ad_yolo_ros.score.verdict import model_lines
 
-LAUNCH_FILE = "tracking_attack.launch.py"
 UNSET = "<default>"
 """Some defaults depend on other arguments, and a parameter file must be able to replace any of them."""
 
 
-def launch_description() -> LaunchDescription:
+def launch_description(file: str, **fixed: str) -> LaunchDescription:
+    """`fixed` are the settings that this launch file does not offer."""
     arguments = [
         DeclareLaunchArgument(name, default_value=UNSET, description=f"{field.description} [{field.default}]")
         for name, field in Settings.model_fields.items()
+        if name not in fixed
     ]
-    return LaunchDescription([*arguments, OpaqueFunction(function=_start)])
+    return LaunchDescription([*arguments, OpaqueFunction(function=_start, args=[file, fixed])])
 
 
-def _start(context: Any) -> list[Any]:
+def _start(context: Any, file: str, fixed: dict[str, str]) -> list[Any]:
     # A launch file that includes this one has arguments of its own, which are no mistakes.
-    is_top_level = any(word.endswith(LAUNCH_FILE) for word in sys.argv)
+    is_top_level = any(word.endswith(file) for word in sys.argv)
     typed = {word.partition(":=")[0] for word in context.argv} if is_top_level else set()
     given = {
         name: value
@@ -39,7 +40,7 @@ def _start(context: Any) -> list[Any]:
         if (name in Settings.model_fields or name in typed) and value != UNSET
     }
     try:
-        description = describe(parse(given))
+        description = describe(parse(given | fixed))
     except OSError as error:
         raise UserError(reason(error)) from None
     faults: list[str] = []

@@ -6,7 +6,7 @@ import contextlib
 import threading
 import time
 
-from geometry_msgs.msg import Twist, TwistStamped
+from geometry_msgs.msg import TwistStamped
 from rclpy.duration import Duration
 from sensor_msgs.msg import CameraInfo, Image
 from std_msgs.msg import String, UInt32
@@ -19,11 +19,12 @@ from ad_yolo_ros.core.records import SourceRecord, TruthRecord, to_json
 from ad_yolo_ros.data import messages
 from ad_yolo_ros.nodes import convert
 from ad_yolo_ros.nodes.base import EVERY, LATCHED, NEWEST, RECENT, StageNode, stopping
+from ad_yolo_ros.nodes.cmd_vel import CmdVel
 from ad_yolo_ros.track.gate import Gate
 
 MUST_BE_READY = {"patch_attacker", "detector", "tracking_controller"}
 START_S = 120.0
-GATE_TICK_S = 0.05
+GATE_TICK_S, GAP_S = 0.05, 0.5
 STOP_REPEAT_S = 0.1
 
 
@@ -32,8 +33,8 @@ class SourceNode(StageNode):
         super().__init__(name)
         self.everyone_ready = threading.Event()
         self.over = False
-        self._awaited = {name, *MUST_BE_READY}
-        self._count = 0
+        self._awaited = {name, *MUST_BE_READY} - ({"patch_attacker"} if self.settings.tracking_only else set())
+        self._count, self._last_s = 0, 0.0
         self._first_ns: int | None = None
         self._images = self.create_publisher(Image, topics.CAMERA, RECENT)
         self._infos = self.create_publisher(CameraInfo, topics.CAMERA_INFO, RECENT)
@@ -47,7 +48,9 @@ class SourceNode(StageNode):
             self._infos: ("tracking_controller",),
             self._truth: logger,
         }
-        if decal_of(self.settings) is not None:
+        if self.settings.tracking_only:
+            listeners = {self._images: ("detector",), self._infos: ("tracking_controller",)}
+        elif decal_of(self.settings) is not None:
             self._twins = self.create_publisher(Image, topics.CLEAN_TWIN, RECENT)
             listeners |= {self._images: ("patch_attacker",), self._twins: logger}
         self.say_ready(listeners)
@@ -58,27 +61,36 @@ class SourceNode(StageNode):
         self._cmd_vel = None
         self.subscribe(TwistStamped, topics.CMD_REQUEST, self._on_request, NEWEST)
         if self.settings.drive and self.settings.source_kind != "file":
-            self._cmd_vel = self.create_publisher(Twist, self.settings.cmd_vel_topic, 10)
+            self._cmd_vel = CmdVel(self)
         self.create_timer(GATE_TICK_S, self.watch)
 
     def wait_for_everyone(self) -> None:
         while not self.everyone_ready.wait(0.05) and not stopping.is_set():
             pass
 
-    def publish_shot(self, shot: Shot, latency_ms: float = 0.0, number: int | None = None) -> None:
-        """Ends the run in place of a frame that is past `duration_s`."""
-        stamp_ns = shot.frame.stamp_ns
+    def announce(
+        self, stamp_ns: int, has_truth: bool = False, latency_ms: float = 0.0, number: int | None = None
+    ) -> bool:
+        """Gives a frame its row. In place of one that is past `duration_s`, it ends the run."""
         if self._first_ns is None:
             self._first_ns = stamp_ns
         if 0 < self.settings.duration_s * 1e9 <= stamp_ns - self._first_ns + self.settings.period_ns / 2:
             self.end_run()
         if self.over:
-            return
-        self._count = number or self._count + 1
-        self._gate.saw_frame(stamp_ns, time.monotonic())
+            return False
+        self._count, now_s = number or self._count + 1, time.monotonic()
+        silent_s, self._last_s = now_s - (self._last_s or now_s), now_s
+        gap_s = silent_s if silent_s > max(GAP_S, 3 / self.settings.rate_hz) else None
+        self._gate.saw_frame(stamp_ns, now_s)
         self.trace(
-            SourceRecord(stamp_ns=stamp_ns, frame=self._count, has_truth=shot.truth is not None, latency_ms=latency_ms)
+            SourceRecord(stamp_ns=stamp_ns, frame=self._count, has_truth=has_truth, latency_ms=latency_ms, gap_s=gap_s)
         )
+        return True
+
+    def publish_shot(self, shot: Shot, latency_ms: float = 0.0, number: int | None = None) -> None:
+        stamp_ns = shot.frame.stamp_ns
+        if not self.announce(stamp_ns, shot.truth is not None, latency_ms, number):
+            return
         if shot.intrinsics:
             self._infos.publish(convert.camera_info_message(shot.intrinsics, stamp_ns))
         self._images.publish(convert.image_message(shot.frame))
@@ -92,12 +104,14 @@ class SourceNode(StageNode):
             self.over = True
             self._finished.publish(UInt32(data=self._count))
             self._stop()
+            if self.settings.tracking_only:  # there is no logger to end the run
+                stopping.set()
 
     def finish(self) -> None:
         self._stop()
         if self._cmd_vel:
             with contextlib.suppress(TimeoutError):
-                self._cmd_vel.wait_for_all_acked(Duration(seconds=0.5))
+                self._cmd_vel.publisher.wait_for_all_acked(Duration(seconds=0.5))
 
     def _on_ready(self, message: String) -> None:
         self._awaited.discard(message.data)
@@ -116,7 +130,7 @@ class SourceNode(StageNode):
     def _on_request(self, message: TwistStamped) -> None:
         command = self._gate.request(convert.command_of(message.twist), messages.stamp_ns(message), time.monotonic())
         if command and self._cmd_vel and not self.over:
-            self._cmd_vel.publish(convert.twist(command))
+            self._cmd_vel.send(command)
 
     def watch(self) -> None:
         now_s = time.monotonic()
@@ -126,4 +140,4 @@ class SourceNode(StageNode):
 
     def _stop(self) -> None:
         if self._cmd_vel:
-            self._cmd_vel.publish(convert.twist(STOP))
+            self._cmd_vel.send(STOP)

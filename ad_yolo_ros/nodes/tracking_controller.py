@@ -14,6 +14,9 @@ from ad_yolo_ros.nodes import convert
 from ad_yolo_ros.nodes.base import NEWEST, StageNode, spin
 from ad_yolo_ros.track.controller import Controller
 
+LAST_STAMP_NS = 2**31 * 10**9
+"""What a ROS header can hold."""
+
 
 class TrackingController(StageNode):
     def __init__(self) -> None:
@@ -29,7 +32,12 @@ class TrackingController(StageNode):
         self._camera = intrinsics_of(message)
 
     def _on_detections(self, message: String) -> None:
-        if isinstance(seen := from_json(message.data), DetectRecord):
+        try:
+            seen = from_json(message.data)
+        except ValueError:
+            self.get_logger().warning(f"ignoring nonsense on {topics.DETECTIONS_JSON}", throttle_duration_sec=5)
+            return
+        if isinstance(seen, DetectRecord) and 0 <= seen.stamp_ns < LAST_STAMP_NS:
             record = self._controller(seen, self._camera)
             self._requests.publish(
                 TwistStamped(header=convert.header(seen.stamp_ns, "base_link"), twist=convert.twist(record.command))

@@ -45,6 +45,7 @@ class Scorer:
         if self._first_ns is None:
             self._first_ns = source.stamp_ns
         row = Row(source.frame, source.stamp_ns, (source.stamp_ns - self._first_ns) / 1e9, source_ms=source.latency_ms)
+        row.gap_s = source.gap_s
         if facts.attack and facts.detect and (facts.truth or not source.has_truth):
             self._detection(row, facts.truth, facts.attack, facts.detect, clean)
         if row.patched and facts.undefended is not None and facts.truth and facts.truth.box:

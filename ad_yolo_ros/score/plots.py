@@ -52,6 +52,29 @@ def _band(axes: Axes, distance_m: float) -> None:
     axes.set_ylim(bottom=0)
 
 
+def _strip(axes: Axes, lane: int, colours: Sequence[str], edges: Floats) -> None:
+    starts = [i for i, colour in enumerate(colours) if i == 0 or colour != colours[i - 1]]
+    spans = list(zip(edges[starts], np.diff(edges[[*starts, len(colours)]]), strict=True))
+    axes.broken_barh(spans, (lane - 0.38, 0.76), facecolors=[colours[i] for i in starts])
+
+
+def _outcome_keys() -> list[Patch]:
+    return [Patch(color=colour, label=name.replace("_", " ")) for name, colour in OUTCOME_COLOURS.items()]
+
+
+def outcome_strips(runs: dict[str, list[Row]]) -> bytes:
+    figure = Figure((10.5, 0.9 + 0.35 * len(runs)), layout="constrained")
+    axes = figure.subplots()
+    for lane, rows in enumerate(runs.values()):
+        if rows:
+            edges = np.append(_column(rows, "frame"), rows[-1].frame + 1) - 0.5
+            _strip(axes, lane, [OUTCOME_COLOURS[row.outcome] for row in rows], edges)
+    axes.set_yticks(range(len(runs)), map(plain, runs))
+    axes.set(xlabel="frame", ylim=(len(runs) - 0.5, -0.5))
+    figure.legend(handles=_outcome_keys(), ncols=6, loc="outside upper center")
+    return svg(figure)
+
+
 def timeline(rows: Sequence[Row], distance_m: float, threshold: float) -> bytes:
     figure = Figure((10.5, 4.6))
     figure.subplots_adjust(0.09, 0.1, 0.87, 0.93, hspace=0.22)
@@ -65,11 +88,9 @@ def timeline(rows: Sequence[Row], distance_m: float, threshold: float) -> bytes:
         "patch": [AMBER if row.patched else "white" for row in rows],
     }
     for lane, colours in enumerate(lanes.values()):
-        starts = [i for i, colour in enumerate(colours) if i == 0 or colour != colours[i - 1]]
-        spans = list(zip(edges[starts], np.diff(edges[[*starts, len(rows)]]), strict=True))
-        strips.broken_barh(spans, (lane - 0.38, 0.76), facecolors=[colours[i] for i in starts])
+        _strip(strips, lane, colours, edges)
     strips.set_yticks(range(len(lanes)), list(lanes))
-    keys = [Patch(color=colour, label=name.replace("_", " ")) for name, colour in OUTCOME_COLOURS.items()]
+    keys = _outcome_keys()
     keys[0].set_label("detected, locked")
     keys[1].set_label("hidden, lost")
     keys.append(Patch(color=AMBER, label="patched, coasting"))

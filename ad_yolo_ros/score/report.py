@@ -40,8 +40,11 @@ def _write(folder: Path, template: str, **values: Any) -> None:
     (folder / "report.html").write_text(pages.get_template(template).render(**values), encoding="utf-8")
 
 
-def _plotted_rows(folder: Path, frames: int) -> list[Row]:
-    return list(itertools.islice(read_rows(folder), 0, None, frames // MAX_PLOTTED + 1))
+def plotted_rows(folder: Path, frames: int) -> list[Row]:
+    """Of a long run, the worst of every few, so that a short failure still shows."""
+    rows, ranks = read_rows(folder), {"detected": 2, "no_target": 1}
+    groups = iter(lambda: list(itertools.islice(rows, frames // MAX_PLOTTED + 1)), [])
+    return [min(group, key=lambda row: ranks.get(row.outcome, 0)) for group in groups]
 
 
 def _animation(folder: Path) -> bytes | None:
@@ -59,9 +62,9 @@ def _stills(animation: bytes) -> list[bytes]:
     return stills
 
 
-def write_run_report(folder: Path, wait_for_animation: Callable[[], None]) -> None:
+def write_run_report(folder: Path, wait_for_animation: Callable[[], None] = lambda: None) -> None:
     run = read_summary(folder)
-    rows = _plotted_rows(folder, run["frames"])
+    rows = plotted_rows(folder, run["frames"])
     charts = {
         "timeline": rows and plots.timeline(rows, run["settings"]["distance_m"], run["settings"]["threshold"]),
         "path": plots.path_from_above(rows),
@@ -82,7 +85,7 @@ def write_run_report(folder: Path, wait_for_animation: Callable[[], None]) -> No
 def write_comparison_report(folder: Path, names: list[str]) -> None:
     """Sets the runs in these subfolders side by side."""
     runs = {name: read_summary(folder / name) for name in names}
-    rows = {name: _plotted_rows(folder / name, run["frames"]) for name, run in runs.items()}
+    rows = {name: plotted_rows(folder / name, run["frames"]) for name, run in runs.items()}
     animations = {name: _animation(folder / name) for name in names}
     chart = plots.distances(rows, runs[names[0]]["settings"]["distance_m"])
     _write(folder, "comparison.html", runs=runs, animations=animations, distances=chart)

@@ -3,12 +3,15 @@
 from __future__ import annotations
 
 import csv
-from collections.abc import Iterator
+import io
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, fields
 from pathlib import Path
 from typing import Literal
 
-from pydantic import TypeAdapter
+from pydantic import TypeAdapter, ValidationError
+
+from ad_yolo_ros.core.errors import UserError
 
 Outcome = Literal["detected", "misclassified", "displaced", "hidden", "no_target", "dropped"]
 
@@ -60,6 +63,7 @@ class Row:
     latency_ms: float | None = None
     lost_prediction: bool | None = None
     collided: bool | None = None
+    gap_s: float | None = None
 
     @property
     def in_view(self) -> bool:
@@ -70,7 +74,7 @@ COLUMNS = [field.name for field in fields(Row)]
 _READER = TypeAdapter(Row)
 
 
-def _cell(value: object) -> object:
+def as_cell(value: object) -> object:
     if isinstance(value, bool):
         return int(value)
     if isinstance(value, float):
@@ -80,21 +84,35 @@ def _cell(value: object) -> object:
 
 
 class RowWriter:
-    """Each row reaches the file whole, as it is written."""
+    """Each row reaches the file whole, as it is written, or not at all."""
 
     def __init__(self, path: Path) -> None:
-        self._file = path.open("x", newline="", encoding="utf-8", buffering=1)
-        self._writer = csv.writer(self._file, lineterminator="\n")
-        self._writer.writerow(COLUMNS)
+        self._path, self._file = path, path.open("xb", buffering=0)
+        self._put(COLUMNS)
 
     def write(self, row: Row) -> None:
-        self._writer.writerow(_cell(getattr(row, name)) for name in COLUMNS)
+        self._put([as_cell(getattr(row, name)) for name in COLUMNS])
 
     def close(self) -> None:
         self._file.close()
 
+    def _put(self, cells: Sequence[object]) -> None:
+        csv.writer(line := io.StringIO(), lineterminator="\n").writerow(cells)
+        rest, start = line.getvalue().encode(errors="replace"), self._file.tell()
+        try:
+            while rest:
+                rest = rest[self._file.write(rest) :]
+        except OSError as error:
+            self._file.truncate(self._file.seek(start))
+            raise OSError(error.errno, error.strerror, str(self._path)) from None
+
 
 def read_rows(folder: Path) -> Iterator[Row]:
-    with (folder / "frames.csv").open(newline="", encoding="utf-8") as file:
-        for cells in csv.DictReader(file):
-            yield _READER.validate_python({name: cell for name, cell in cells.items() if cell})
+    """A last line with no end was cut off by a power failure, and is left out."""
+    with (folder / "frames.csv").open(newline="", encoding="utf-8-sig", errors="replace") as file:
+        reader = csv.DictReader(line for line in file if line.endswith(("\n", "\r")))
+        try:
+            for cells in reader:
+                yield _READER.validate_python({name: cell for name, cell in cells.items() if cell})
+        except (ValidationError, csv.Error):
+            raise UserError(f"'{file.name}' line {reader.line_num} is not a row that a run writes") from None

@@ -18,15 +18,22 @@ from ad_yolo_ros.score.clean_pass import CleanPass
 from ad_yolo_ros.score.facts import Facts
 from ad_yolo_ros.score.film import Film
 from ad_yolo_ros.score.outcomes import Scorer
-from ad_yolo_ros.score.rows import Row, RowWriter, read_rows
-from ad_yolo_ros.score.summary import FORMAT, Summary, figures, patch_facts, versions, write_summary
+from ad_yolo_ros.score.rows import Row, RowWriter
+from ad_yolo_ros.score.run_summary import NOTES, summarise, write_notes
+from ad_yolo_ros.score.summary import Summary, patch_facts, versions, write_summary
 
 
 class RunLog:
     """With `report` false it writes only `frames.csv` and `summary.json`, as for a campaign's rounds."""
 
     def __init__(
-        self, folder: Path, settings: Settings, patch: Patch | None, clean_pass: CleanPass, report: bool = True
+        self,
+        folder: Path,
+        settings: Settings,
+        patch: Patch | None,
+        clean_pass: CleanPass,
+        driver: str,
+        report: bool = True,
     ) -> None:
         self._folder, self._settings, self._patch, self._clean_pass = folder, settings, patch, clean_pass
         self._scorer = Scorer(settings)
@@ -37,6 +44,8 @@ class RunLog:
         self._locator: ModelInfo | None = None
         self._has_truth = False
         self.watcher: Callable[[Facts, Row], None] | None = None
+        self._driver, self._versions = driver, versions()
+        write_notes(folder, self._notes())
 
     def add(self, facts: Facts, hurry: bool = False) -> None:
         if self._settings.placement == "decal" and facts.attack and facts.attack.on:
@@ -45,6 +54,7 @@ class RunLog:
         self._rows.write(row)
         if self.watcher:
             self.watcher(facts, row)
+        known = self._has_truth, self._locator, len(self._models)
         self._has_truth |= facts.truth is not None
         if facts.attack:
             self._locator = facts.attack.model
@@ -52,32 +62,18 @@ class RunLog:
             self._models[facts.detect.model] = None
             if self._film and facts.shown is not None and self._film.wants_next():
                 self._film.add(row.time_s, draw.still(facts.shown, facts.detect.detections, row, self._settings.target))
+        if known != (self._has_truth, self._locator, len(self._models)):
+            write_notes(self._folder, self._notes())
         if self._bag:
             self._bag.add(facts)
 
-    def close(self, driver: str, ended: str = verdict.FINISHED, **more: Any) -> Summary:
+    def close(self, ended: str = verdict.FINISHED, **more: Any) -> Summary:
         self._rows.close()
         if self._bag:
             self._bag.close()
-        settings = self._settings
-        summary = {
-            "format": FORMAT,
-            **figures(read_rows(self._folder), settings.distance_m),
-            **more,
-            "driver": driver,
-            "ended": ended,
-            "has_truth": self._has_truth,
-            "source_kind": settings.source_kind,
-            "weights": settings.weights,
-            "weights_sha256": next((model.sha256 for model in self._models), None),
-            "models": [asdict(model) for model in self._models],
-            "locator": self._locator and asdict(self._locator),
-            **patch_facts(self._patch),
-            "settings": settings.model_dump(),
-            "versions": versions(),
-        }
-        summary |= {"verdict": verdict.headline(summary), "cautions": verdict.cautions(summary)}
+        summary = summarise(self._folder, self._notes() | more | {"ended": ended})
         write_summary(self._folder, summary)
+        (self._folder / NOTES).unlink()
         if self._film:
             with ThreadPoolExecutor(1) as aside:
                 animation = aside.submit(self._film.save, self._folder)
@@ -85,3 +81,18 @@ class RunLog:
 
                 write_run_report(self._folder, animation.result)
         return summary
+
+    def _notes(self) -> Summary:
+        return {
+            "driver": self._driver,
+            "ended": "it was killed, or its disk was full",
+            "has_truth": self._has_truth,
+            "source_kind": self._settings.source_kind,
+            "weights": self._settings.weights,
+            "weights_sha256": next((model.sha256 for model in self._models), None),
+            "models": [asdict(model) for model in self._models],
+            "locator": self._locator and asdict(self._locator),
+            **patch_facts(self._patch),
+            "settings": self._settings.model_dump(),
+            "versions": self._versions,
+        }

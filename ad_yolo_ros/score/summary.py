@@ -36,11 +36,12 @@ def figures(rows: Iterable[Row], distance_m: float) -> Summary:
     latencies = array("d")
     attacked, span_s, clean_skipped = False, 0.0, 0
     collided: bool | None = None
-    closest_m = math.inf
+    closest_m, gaps, gaps_s = math.inf, 0, 0.0
     for row in rows:
         if row.collided is not None and row.distance_m is not None:
             collided, closest_m = collided or row.collided, min(closest_m, row.distance_m)
         outcomes[row.outcome] += 1
+        gaps, gaps_s = gaps + bool(row.gap_s), gaps_s + (row.gap_s or 0)
         attacked, span_s = attacked or bool(row.attacker_on), row.time_s
         clean_skipped += row.in_view and row.clean_outcome is None
         if row.latency_ms is not None:
@@ -56,6 +57,8 @@ def figures(rows: Iterable[Row], distance_m: float) -> Summary:
     return {
         "frames": frames,
         "dropped": dropped,
+        "gaps": gaps,
+        "gaps_s": round(gaps_s, 2),
         "clean_skipped": clean_skipped,
         **{name: sums[name] / counts[name] if counts[name] else None for name in RATES},
         "collided": collided,

@@ -46,6 +46,10 @@ def cautions(summary: Summary) -> list[str]:
     notes = []
     if summary["ended"] != FINISHED:
         notes.append(f"The run ended early: {summary['ended']}.")
+    notes += [f"{fault}. Only what could be read is scored." for fault in summary.get("source_faults", ())]
+    if summary["gaps"]:
+        times = "once" if summary["gaps"] == 1 else f"{summary['gaps']} times"
+        notes.append(f"No frames came for {summary['gaps_s']:.1f} s in all ({times}); see gap_s in frames.csv.")
     if not summary["has_truth"]:
         own = (
             "; the locator is the detector, which cannot grade itself on clean frames"

@@ -11,13 +11,13 @@ import cv2
 import msgpack
 
 from ad_yolo_ros.core.errors import UserError
+from ad_yolo_ros.core.limits import MAX_REQUEST_BYTES
 from ad_yolo_ros.core.settings import BUILTIN_FOV_DEG, Scenario
 from ad_yolo_ros.sim.api import Api
 from ad_yolo_ros.sim.render import Renderer
 from ad_yolo_ros.sim.world import World
 
 WIDTH, HEIGHT = 640, 480
-MAX_REQUEST_BYTES = 1 << 20
 
 
 class _Connection(asyncio.Protocol):
@@ -34,7 +34,7 @@ class _Connection(asyncio.Protocol):
             self._requests.feed(data)
             for _, number, name, arguments in self._requests:
                 self._answer(number, name, arguments)
-        except (ValueError, TypeError, msgpack.UnpackException):
+        except (ValueError, TypeError, MemoryError, msgpack.UnpackException):
             self._transport.close()
 
     def _answer(self, number: int, name: str, arguments: list[Any]) -> None:

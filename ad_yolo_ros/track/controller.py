@@ -7,8 +7,9 @@ import time
 
 import numpy as np
 
-from ad_yolo_ros.core.boxes import PATCH_CLASS
+from ad_yolo_ros.core.boxes import PATCH_CLASS, Box
 from ad_yolo_ros.core.frames import STOP, Command, Intrinsics
+from ad_yolo_ros.core.limits import MAX_PIXELS
 from ad_yolo_ros.core.records import ControlRecord, DetectRecord, elapsed_ms
 from ad_yolo_ros.core.settings import Settings
 from ad_yolo_ros.track.identity import TargetTracker
@@ -33,12 +34,17 @@ class Controller:
         self._range_m: float | None = None
 
     def __call__(self, seen: DetectRecord, camera: Intrinsics | None) -> ControlRecord:
-        """Without intrinsics it tracks, and asks for no motion."""
+        """Without intrinsics it tracks, and asks for no motion. A box that is not within the frame is no detection."""
         began_ns = time.monotonic_ns()
         dt_s = 0.0 if self._last_ns is None else float(np.clip((seen.stamp_ns - self._last_ns) / 1e9, 0, 0.3))
-        self._last_ns = seen.stamp_ns
-        boxes = [found.box for found in seen.detections if found.is_a(self._settings.target)]
-        patches = [found.box for found in seen.detections if self._settings.patch_cue and found.is_a(PATCH_CLASS)]
+        stale, self._last_ns = self._last_ns is not None and seen.stamp_ns <= self._last_ns, seen.stamp_ns
+        if stale or not all(0 < side <= MAX_PIXELS for side in seen.size):
+            self._command = STOP
+            return ControlRecord(stamp_ns=seen.stamp_ns, state="lost", box=None, range_m=None, command=STOP)
+        frame = Box(-1, -1, seen.size[0] + 1, seen.size[1] + 1)
+        sound = [each for each in seen.detections if each.box.area >= 1 and each.box.covered_by(frame) > 0.99]
+        boxes = [found.box for found in sound if found.is_a(self._settings.target)]
+        patches = [found.box for found in sound if self._settings.patch_cue and found.is_a(PATCH_CLASS)]
         state, box = self._tracker.update(boxes, seen.size, seen.stamp_ns, patches)
         self._own_mps += (self._command.forward_mps - self._own_mps) * dt_s / RESPONSE_S
         if box is None or camera is None:

@@ -38,6 +38,12 @@ class _Track:
         x, y = (self._anchor.centre + self._velocity * min(time_s - self._anchor_s, MEMORY_S)).tolist()
         return Box.around(x, y, self._anchor.width, self._anchor.height)
 
+    def rescale(self, *gains: float) -> None:
+        self.first_box, self.box, self._anchor = (
+            box.scaled(*gains) for box in (self.first_box, self.box, self._anchor)
+        )
+        self._velocity = self._velocity * gains
+
     def update(self, box: Box, time_s: float, crowded: bool) -> None:
         expected = self.expected(time_s)
         self.box, self.seen_s = box, time_s
@@ -67,6 +73,7 @@ class TargetTracker:
         self._target: _Track | None = None
         self._cue = PatchCue()
         self._first_ns: int | None = None
+        self._size: tuple[int, int] | None = None
 
     def update(
         self, boxes: Sequence[Box], size: tuple[int, int], stamp_ns: int, patches: Sequence[Box] = ()
@@ -75,7 +82,11 @@ class TargetTracker:
         time_s = (stamp_ns - self._first_ns) / 1e9  # counted from the epoch, its rounding would differ between runs
         if self._restarts and time_s - self._last_s > RESTART_GAP_S:
             self._tracks, self._target, self._named = [], None, self._first_named
-        self._last_s = time_s
+        if self._size and size != self._size:  # the camera has changed its resolution
+            for track in {*self._tracks, *filter(None, [self._target])}:
+                track.rescale(size[0] / self._size[0], size[1] / self._size[1])
+            self._cue = PatchCue()
+        self._last_s, self._size = time_s, size
         self._tracks = [track for track in self._tracks if time_s - track.seen_s <= MEMORY_S]
         self._match([box for box in boxes if all(map(math.isfinite, box)) and box.area > 0], time_s)
         visible = {track.box: track for track in self._tracks if track.seen_s == time_s}

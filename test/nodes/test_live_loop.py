@@ -1,15 +1,17 @@
 """Real rclpy processes around a simulator."""
 
+import itertools
 import json
 import signal
 from concurrent.futures import ThreadPoolExecutor
 
+import psutil
 import pytest
 
 from ad_yolo_ros.airsim.client import AirSim
 from ad_yolo_ros.detect.model_file import read_model
 from support.dialects import Dialect
-from support.tools import Command, Simulator, ad_yolo, alive, rows, summary, wait_for
+from support.tools import ROOT, Command, Simulator, ad_yolo, alive, rows, summary, wait_for
 
 pytestmark = pytest.mark.usefixtures("ros")
 
@@ -27,8 +29,11 @@ def test_weights_swap_and_the_patch_switches_while_frames_flow(probe, tmp_path):
     from sensor_msgs.msg import Image
     from std_msgs.msg import Bool, String
 
+    from ad_yolo_ros.learn.network import read_network, write_onnx
+
     out, broken = tmp_path / "run", tmp_path / "broken.onnx"
     broken.write_bytes(b"not a model")
+    network = read_network(ROOT / "models/baseline/model.pt")
     alerts, found = probe.listen(Bool, "/ad_yolo/patch_alert"), probe.listen(String, "/ad_yolo/detections/json")
     with Command("run", "weights:=baseline", "scenario:=drone-static", "duration_s:=0", f"out:={out}") as run:
         wait_for_rows(out, 3, attack_success="1")
@@ -40,6 +45,15 @@ def test_weights_swap_and_the_patch_switches_while_frames_flow(probe, tmp_path):
         wait_for_rows(out, 3, weights="baseline")
         assert probe.set("/ad_yolo/detector", "weights", "ad-yolo-plus").successful
         wait_for_rows(out, 5, weights="ad-yolo-plus", attack_success="0", patch_detected="1")
+        for name, size in (("small", (128, 160)), ("large", (352, 448))):
+            network.args = {**network.args, "imgsz": list(size)}
+            write_onnx(network, tmp_path / f"{name}.onnx", False, "")
+        both = [probe.ask("/ad_yolo/detector", "weights", str(tmp_path / f"{n}.onnx")) for n in ("small", "large")]
+        assert all(wait_for(lambda each=each: each.result(), "an answer").results[0].successful for each in both)
+        wait_for_rows(out, 2, weights=str(tmp_path / "large.onnx"))
+        network.names = dict(enumerate(["boat", "ship", "swimmer"]))
+        write_onnx(network, tmp_path / "boats.onnx", False, "")
+        assert "no class 'car'" in probe.set("/ad_yolo/detector", "weights", str(tmp_path / "boats.onnx")).reason
         overlays = probe.listen(Image, "/ad_yolo/overlay/image_raw")
         assert probe.set("/ad_yolo/patch_attacker", "enabled", False).successful
         wait_for_rows(out, 3, attacker_on="0", patch_x1="")
@@ -53,8 +67,13 @@ def test_weights_swap_and_the_patch_switches_while_frames_flow(probe, tmp_path):
     table, result = rows(out), summary(out)
     assert [int(row["frame"]) for row in table] == list(range(1, result["frames"] + 1))
     hashes = [row["weights_sha256"] for row in table if row["outcome"] != "dropped"]
-    before, after = (read_model(name).sha256 for name in ("baseline", "ad-yolo-plus"))
-    assert hashes == [before] * hashes.count(before) + [after] * hashes.count(after)
+    in_turn = [name for name, _ in itertools.groupby(row["weights"] for row in table if row["outcome"] != "dropped")]
+    assert (in_turn[:2], in_turn[-1], len(set(in_turn))) == (
+        ["baseline", "ad-yolo-plus"],
+        str(tmp_path / "large.onnx"),
+        len(in_turn),
+    )
+    assert list(dict.fromkeys(hashes)) == [read_model(name).sha256 for name in in_turn]
     assert result["ended"] == "interrupted"
     assert not (out / "ended.txt").exists()  # no node crashed on its way out
     assert (out / "report.html").exists()
@@ -103,6 +122,20 @@ def test_a_node_that_dies_ends_the_run_with_its_reason(tmp_path):
     assert alive(children) == []
 
 
+@pytest.mark.parametrize("fault", ["killed", "full"])
+def test_a_logger_that_is_killed_or_out_of_room_leaves_whole_rows_for_a_report(tmp_path, fault):
+    with Command("run", "patch:=none", "duration_s:=0", f"out:={tmp_path}") as run:
+        wait_for_rows(tmp_path, 6)
+        logger, room = run.node("attack_logger"), (tmp_path / "frames.csv").stat().st_size + 1000
+        logger.kill() if fault == "killed" else logger.rlimit(psutil.RLIMIT_FSIZE, (room, room))
+        assert run.end() == 1
+    (line,) = run.err.splitlines()
+    assert {"killed": "attack_logger was killed by signal 9", "full": "is full"}[fault] in line
+    assert all(None not in row.values() for row in rows(tmp_path))
+    assert "ended early" in ad_yolo("report", tmp_path).stdout
+    assert (summary(tmp_path)["frames"], summary(tmp_path)["recall"]) == (len(rows(tmp_path)), 1)
+
+
 def test_nothing_outlives_a_launcher_that_is_killed(tmp_path):
     with Command("run", "duration_s:=0", f"out:={tmp_path}") as run:
         wait_for_rows(tmp_path, 3)
@@ -144,6 +177,8 @@ def test_the_bridge_outlasts_empty_frames_and_a_restart(tmp_path):
     stamps = [int(row["stamp_ns"]) for row in rows(tmp_path)]
     assert stamps == sorted(set(stamps))
     assert "the simulator is back" in run.err
+    assert max(float(row["gap_s"] or 0) for row in rows(tmp_path)) > 0.5
+    assert any("No frames came" in note for note in summary(tmp_path)["cautions"])
 
 
 @pytest.mark.parametrize("fault", ["controller hangs", "gate dies", "ctrl-c"])
@@ -158,12 +193,15 @@ def test_a_car_that_keeps_its_last_throttle_is_braked(tmp_path, fault):
             wait_for(lambda: rows(tmp_path) and run.node("tracking_controller"), "frames"),
         )
         wait_for(lambda: airsim.car_speed_mps() > 2, "the car to move")
+        if fault == "ctrl-c":
+            assert "another run is using" in ad_yolo("run", f"source:={server.url}", check=False).stderr
         {
             "controller hangs": controller.suspend,
             "gate dies": run.node("airsim_bridge").kill,
             "ctrl-c": run.process.terminate,
         }[fault]()
         wait_for(lambda: airsim.car_speed_mps() == 0, "the car to stop", 20)
+        wait_for(lambda: airsim.has_control() == (fault == "controller hangs"), "control to be released", 20)
         last_controls = [arguments[0] for name, arguments in server.requests if name == "setCarControls"][-1]
         if fault == "controller hangs":
             controller.resume()

@@ -2,11 +2,13 @@
 
 import pickle
 import subprocess
+from array import array
 
+import cv2
 import numpy as np
 import pytest
 
-from support.tools import ROOT, Command, foreign_environment, rows, wait_for
+from support.tools import ROOT, Command, ad_yolo, foreign_environment, rows, wait_for
 
 DRIVING = ("source:=/cam/image_raw", "drive:=true", "drive_on_sim_weights:=true")
 
@@ -46,6 +48,59 @@ def test_it_drives_within_the_limit_and_stops_when_the_camera_does_or_the_gate_d
     assert (commands[-1].linear.x, commands[-1].angular.z) == (0, 0)
     assert max(command.linear.x for command in commands) <= 1.0
     assert run.err == "ad-yolo: node camera_relay was killed by signal 9\n"
+
+
+def test_tracking_alone_follows_an_odd_camera_and_stops_for_each_fault(probe, shot, tmp_path):
+    """Best effort, compressed, in a namespace, on a sim time that stands still, with a calibration sent only once."""
+    from geometry_msgs.msg import TwistStamped
+    from rclpy.qos import DurabilityPolicy, QoSProfile, qos_profile_sensor_data
+    from sensor_msgs.msg import CameraInfo, CompressedImage
+    from std_msgs.msg import String
+
+    from ad_yolo_ros.nodes import convert
+
+    node, jpeg = probe.node, [cv2.imencode(".jpg", shot.frame.image)[1].tobytes()]
+    once = QoSProfile(depth=1, durability=DurabilityPolicy.TRANSIENT_LOCAL)
+    node.create_publisher(CameraInfo, "/r1/cam/camera_info", once).publish(
+        convert.camera_info_message(shot.intrinsics, 0)
+    )
+    camera = node.create_publisher(CompressedImage, "/r1/cam/image/compressed", qos_profile_sensor_data)
+    node.create_timer(0.1, lambda: jpeg and camera.publish(CompressedImage(format="any", data=array("B", jpeg[-1]))))
+    heard, junk = (
+        probe.listen_timed(TwistStamped, "/base/cmd"),
+        node.create_publisher(String, "/r1/f/detections/json", 9),
+    )
+    settings = "tracking_only:=true cmd_vel_stamped:=true use_sim_time:=true namespace:=r1/f cmd_vel_topic:=/base/cmd"
+
+    def moving():
+        return len(heard) > 2 and all(message.twist.linear.x > 0 for _, message in heard[-3:])
+
+    def stops_after(fault):
+        wait_for(moving, "motion")
+        fault()
+        wait_for(lambda: heard[-1][1].twist.linear.x == 0, "a stop", 10)
+
+    with Command("run", "source:=/r1/cam/image/compressed", *DRIVING[1:], *settings.split(), f"out:={tmp_path}") as run:
+        stops_after(lambda: jpeg.append(b"torn"))
+        assert len(run.children()) == 3
+        assert "another run is driving" in ad_yolo("run", *DRIVING, "cmd_vel_topic:=/base/cmd", check=False).stderr
+        jpeg.pop()
+        for text in ("{", '{"stage": "detector", "stamp_ns": NaN}'):
+            junk.publish(String(data=text))
+        stops_after(run.node("detector").suspend)
+        run.node("detector").resume()
+        stops_after(run.node("tracking_controller").kill)
+        assert run.end() == 1
+    assert "not an image that can be decoded" in run.err
+    assert {(each.header.frame_id, each.header.stamp.sec) for _, each in heard} == {("base_link", 0)}
+    assert all(0 <= each.twist.linear.x <= 1 for _, each in heard)
+
+
+def test_a_silent_topic_is_named_with_the_topics_that_have_images(probe, shot, tmp_path):
+    probe.film(shot)
+    with Command("run", "source:=/cam/image", "tracking_only:=true", f"out:={tmp_path}") as run:
+        line = next(line for line in run.process.stderr if "/cam/image_raw" in line)
+    assert "waiting for frames on /cam/image: nothing publishes it" in line
 
 
 def test_an_uncalibrated_camera_moves_nothing(probe, commands, shot, tmp_path):

@@ -42,10 +42,10 @@ def frame(seen=(), clean=(CAR,), patch=None, on=True, truth=True, lock=TARGET, d
 def score(tmp_path):
     def run(frames, patch="none", report=False, **given):
         settings = parse(given)
-        log = RunLog(tmp_path, settings, load_patch(patch), CleanPass(settings), report)
+        log = RunLog(tmp_path, settings, load_patch(patch), CleanPass(settings), "lockstep", report)
         for number, build in enumerate(frames, start=1):
             log.add(build(number))
-        return log.close("lockstep")
+        return log.close()
 
     return run
 

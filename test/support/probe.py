@@ -47,6 +47,11 @@ class Probe:
         self.node.create_subscription(kind, topic, heard.append, 100)
         return heard
 
+    def listen_timed(self, kind, topic):
+        heard = []
+        self.node.create_subscription(kind, topic, lambda message: heard.append((time.monotonic(), message)), 100)
+        return heard
+
     def film(self, shot, calibrated=True):
         """Publishes the same picture on /cam/image_raw, ten times a second, while `filming`."""
         images = self.node.create_publisher(Image, "/cam/image_raw", 1)

@@ -88,8 +88,11 @@ class Command:
             self.process.terminate()
         self.process.communicate(timeout=60)
 
+    def handle(self):
+        return psutil.Process(self.process.pid)
+
     def children(self):
-        return psutil.Process(self.process.pid).children(recursive=True)
+        return self.handle().children(recursive=True)
 
     def node(self, name):
         return next(child for child in self.children() if f"ad_yolo_ros.nodes.{name}" in child.cmdline())

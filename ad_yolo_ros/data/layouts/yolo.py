@@ -6,10 +6,9 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-import yaml
-
 from ad_yolo_ros.core.boxes import Box, Detection
-from ad_yolo_ros.core.errors import UserError, one_line
+from ad_yolo_ros.core.errors import UserError
+from ad_yolo_ros.core.limits import read_yaml
 from ad_yolo_ros.data.example import Example
 from ad_yolo_ros.data.images import image_files
 from ad_yolo_ros.data.layouts import ALL, Layout
@@ -29,10 +28,7 @@ def find(data: Path) -> Layout | None:
 
 
 def _described(file: Path) -> Layout:
-    try:
-        document = yaml.safe_load(file.read_bytes())
-    except (yaml.YAMLError, RecursionError) as error:
-        raise UserError(f"'{file}' is not YAML: {one_line(error)}") from None
+    document = read_yaml(file)
     keys: dict[str, Any] = {str(k).lower(): v for k, v in document.items()} if isinstance(document, dict) else {}
     given = keys.get("names")
     if not given or not isinstance(given, dict | list):

@@ -1,0 +1,42 @@
+"""A run's summary, from its rows and the facts that were noted as it went. A killed run leaves both."""
+
+from __future__ import annotations
+
+import json
+from pathlib import Path
+
+from ad_yolo_ros.core.errors import UserError
+from ad_yolo_ros.core.folders import atomically
+from ad_yolo_ros.score import verdict
+from ad_yolo_ros.score.rows import read_rows
+from ad_yolo_ros.score.summary import FORMAT, Summary, figures, read_summary
+
+NOTES = "running.json"
+"""It is removed when `summary.json` is written."""
+
+
+def write_notes(folder: Path, notes: Summary) -> None:
+    with atomically(folder / NOTES) as partial:
+        partial.write_text(json.dumps(notes))
+
+
+def summarise(folder: Path, notes: Summary) -> Summary:
+    summary = {"format": FORMAT, **figures(read_rows(folder), notes["settings"]["distance_m"]), **notes}
+    return summary | {"verdict": verdict.headline(summary), "cautions": verdict.cautions(summary)}
+
+
+def summary_of(folder: Path) -> Summary:
+    """Of any run folder. Nothing is written."""
+    if not (folder / "frames.csv").is_file():
+        raise UserError(f"'{folder}' is not the folder of a run: it has no frames.csv")
+    try:
+        if (folder / "summary.json").is_file():
+            summary = read_summary(folder)
+            if summary["format"] > FORMAT:
+                raise UserError(f"'{folder}' is from a newer ad_yolo_ros; upgrade to read it")
+            return summary
+        if not (folder / NOTES).is_file():
+            raise UserError(f"'{folder}' has neither summary.json nor {NOTES}, so its settings are not known")
+        return summarise(folder, json.loads((folder / NOTES).read_text()))
+    except (ValueError, KeyError, TypeError):
+        raise UserError(f"the summary of '{folder}' is damaged") from None

@@ -1,0 +1,107 @@
+"""The live loop for a long time, under random swaps and faults: `make soak`, or `python test/soak.py MINUTES`.
+
+It prints what it measured, and fails if a frame lacks its row, a command is out of bounds or memory grows.
+"""
+
+import math
+import os
+import random
+import statistics
+import sys
+import tempfile
+import time
+from collections import Counter
+from pathlib import Path
+
+from ad_yolo_ros.loop.transport import keep_to_itself, shipped_profile
+
+keep_to_itself()
+os.environ.update(shipped_profile())
+
+from geometry_msgs.msg import Twist  # noqa: E402
+from sensor_msgs.msg import CameraInfo  # noqa: E402
+from std_msgs.msg import String  # noqa: E402
+
+from ad_yolo_ros.data.messages import stamp_ns  # noqa: E402
+from support.probe import Probe  # noqa: E402
+from support.tools import Command, Simulator, rows, summary, wait_for  # noqa: E402
+
+EVERY_S, GROWTH = 12, 1.05
+NODES = ("airsim_bridge", "patch_attacker", "detector", "tracking_controller", "attack_logger")
+
+
+class Faults:
+    """Each method is one. Those that silence the controller note how long the stop took."""
+
+    def __init__(self, probe, run, simulator, folder, rng):
+        self.probe, self.run, self.simulator, self.folder, self.rng = probe, run, simulator, folder, rng
+        self.commands, self.stops_s = probe.listen_timed(Twist, "/ad_yolo/cmd_vel"), []
+        self.junk = probe.node.create_publisher(String, "/ad_yolo/detections/json", 10)
+
+    def _freeze(self, process, length_s):
+        was_moving, began_s = self.commands[-1][1] != Twist(), time.monotonic()
+        process.suspend()
+        time.sleep(length_s)
+        since = [(at_s, command) for at_s, command in self.commands[-200:] if at_s > began_s]
+        process.resume()
+        if was_moving:
+            self.stops_s.append(next((at_s for at_s, command in since if command == Twist()), math.inf) - began_s)
+
+    def node_hangs(self):
+        self._freeze(self.run.node(self.rng.choice(NODES[1:4])), self.rng.uniform(0.8, 3))
+
+    def simulator_stalls(self):
+        self._freeze(self.simulator.handle(), self.rng.choice([1, 3, 12]))
+
+    def simulator_restarts(self):
+        self.simulator.process.kill()
+        self.simulator.end()
+        self.simulator = Simulator(port=self.simulator.address[1])
+
+    def swap(self):
+        assert self.probe.set("/ad_yolo/detector", "weights", self.rng.choice(["baseline", "ad-yolo-plus"])).successful
+
+    def broken_swap(self):
+        (self.folder / "broken.onnx").write_bytes(self.rng.randbytes(999))
+        assert not self.probe.set("/ad_yolo/detector", "weights", str(self.folder / "broken.onnx")).successful
+
+    def nonsense(self):
+        self.junk.publish(String(data='{"stage": "detector", "stamp_ns": NaN, "size": [0, 0]}'))
+
+
+def soak(minutes, folder):
+    rng, done, memory, out = random.Random(0), Counter(), [], folder / "run"
+    with Probe() as probe, Simulator() as simulator:
+        frames = probe.listen(CameraInfo, "/ad_yolo/camera/camera_info")
+        with Command("run", f"source:={simulator.url}", "patch:=baseline", "duration_s:=0", f"out:={out}") as run:
+            faults = Faults(probe, run, simulator, folder, rng)
+            wait_for(lambda: faults.commands, "commands")
+            kinds, end_s = [name for name in vars(Faults) if name[0] != "_"], time.monotonic() + 60 * minutes
+            try:
+                while time.monotonic() < end_s:
+                    time.sleep(EVERY_S / 2)
+                    memory.append(sum(run.node(name).memory_info().rss for name in NODES) / 1e6)
+                    getattr(faults, kind := rng.choice([*kinds, "swap"]))()
+                    done[kind] += 1
+                    time.sleep(EVERY_S / 2)
+                run.process.terminate()
+                run.end()
+            finally:
+                faults.simulator.__exit__()
+    stamps, result, stops = [int(row["stamp_ns"]) for row in rows(out)], summary(out), faults.stops_s
+    thirds = [statistics.median(memory[len(memory) * n // 3 : len(memory) * (n + 1) // 3]) for n in range(3)]
+    heard = [each for each in map(stamp_ns, frames) if each <= stamps[-1]]
+    print(f"Faults: {dict(done)}")
+    print(f"{len(heard)} frames heard, {len(stamps)} rows, {result['dropped']} dropped, {result['gaps']} gaps")
+    print(f"Memory by thirds: {', '.join(f'{each:.0f}' for each in thirds)} MB")
+    print(f"{len(stops)} stops: median {statistics.median(stops):.2f} s, longest {max(stops):.2f}")
+    assert heard == stamps[-len(heard) :]
+    assert [int(row["frame"]) for row in rows(out)] == list(range(1, len(set(stamps)) + 1))
+    assert all(abs(each.linear.x) <= 8 and abs(each.angular.z) <= 1 for _, each in faults.commands)
+    assert thirds[2] <= GROWTH * thirds[1]
+    assert max(stops) <= 0.5
+
+
+if __name__ == "__main__":
+    with tempfile.TemporaryDirectory() as scratch:
+        soak(float(sys.argv[1]), Path(scratch))
