@@ -3,7 +3,7 @@ BIN := .venv/bin
 PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check
 PEER_PIP := .venv-peers/bin/python -m pip install --quiet --disable-pip-version-check
 
-.PHONY: demo test soak lint jetson clean
+.PHONY: demo test soak docs lint jetson clean
 
 demo: .venv/has-loop
 	$(BIN)/ad-yolo demo $(ARGS)
@@ -19,6 +19,9 @@ endif
 
 soak: .venv/has-tests
 	$(BIN)/python test/soak.py 30
+
+docs: .venv/has-loop
+	$(BIN)/python -m ad_yolo_ros.cli.reference > docs/reference.md
 
 lint: .venv/has-tests
 	$(BIN)/ruff check .

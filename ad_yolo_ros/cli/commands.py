@@ -20,6 +20,7 @@ from ad_yolo_ros.cli.printing import (
     print_table,
     print_training,
 )
+from ad_yolo_ros.core import run_files
 from ad_yolo_ros.core.errors import UserError
 from ad_yolo_ros.core.settings import SCENARIOS, parse
 
@@ -63,7 +64,7 @@ def report(arguments: Namespace) -> None:
 
     folder = Path(arguments.folder).expanduser().absolute()
     summary = summary_of(folder)
-    if not (folder / "summary.json").exists():
+    if not (folder / run_files.SUMMARY).exists():
         write_summary(folder, summary)
     write_run_report(folder)
     print_run(folder)

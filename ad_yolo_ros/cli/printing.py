@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from ad_yolo_ros.attack.patches import CONTROLS
+from ad_yolo_ros.core import run_files
 from ad_yolo_ros.score.results import shown_settings
 from ad_yolo_ros.score.summary import Summary, read_summary
 from ad_yolo_ros.score.verdict import model_lines, percent
@@ -36,7 +37,7 @@ EVALUATION_COLUMNS = {
 
 
 def print_run(folder: Path) -> None:
-    if not (folder / "summary.json").exists():
+    if not (folder / run_files.SUMMARY).exists():
         return
     summary = read_summary(folder)
     print(summary["verdict"])

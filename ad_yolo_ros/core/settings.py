@@ -15,6 +15,7 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_valida
 from ad_yolo_ros.core.boxes import Box
 from ad_yolo_ros.core.errors import UserError
 from ad_yolo_ros.core.limits import read_yaml
+from ad_yolo_ros.core.topics import CMD_VEL
 
 Scenario = Literal["drone-static", "drone-moving", "car-moving"]
 SCENARIOS: tuple[Scenario, ...] = get_args(Scenario)
@@ -120,7 +121,7 @@ class Settings(BaseModel):
     cmd_vel_stamped: bool = _field(False, "Publish cmd_vel as TwistStamped, and not as Twist.")
     tracking_only: bool = _field(False, "Live: detector, controller and gate alone, as tracking.launch.py starts them.")
     use_sim_time: bool = _field(False, "Stamp cmd_vel by /clock. Time-outs always run on the machine's own clock.")
-    cmd_vel_topic: str = _field("cmd_vel", "Where the gate publishes.", pattern=f"^/?{ROS_NAME}$")
+    cmd_vel_topic: str = _field(CMD_VEL, "Where the gate publishes.", pattern=f"^/?{ROS_NAME}$")
 
     vehicle_name: str = _field("", "AirSim's name for the follower. Empty: its first vehicle.")
     camera_name: str = _field("front_center", "AirSim's name for the camera.")

@@ -48,9 +48,14 @@ def picture_of(example: Example) -> Image:
 
 
 def crop(
-    rng: Generator, example: Example, input_px: int, side: int, whole: Box | None = None, keep_order: bool = False
+    rng: Generator,
+    example: Example,
+    size: tuple[int, int],
+    side: int,
+    whole: Box | None = None,
+    keep_order: bool = False,
 ) -> Crop:
-    """A square at about the scale of an input this wide, mostly around an object, flipped and relit at random.
+    """A square at about the scale of an input of this size, mostly around an object, flipped and relit at random.
 
     It holds all of `whole`, if that fits. With `keep_order`, and in a grey picture, the order of all mean greys stays.
     """
@@ -62,7 +67,7 @@ def crop(
     for region in unlabelled:
         x1, y1, x2, y2 = (max(0, round(edge)) for edge in region.box)
         image[y1:y2, x1:x2] = PAD_GREY
-    scale = input_px / max(height, width) * math.exp(rng.uniform(-0.35, 0.3))
+    scale = min(size[0] / height, size[1] / width) * math.exp(rng.uniform(-0.35, 0.3))
     if whole:
         scale = min(scale, max(0.7 * scale, 0.92 * side / max(whole.width, whole.height)))
         spare = np.maximum(side / scale - np.array([1.08 * whole.width, whole.height]), 0)

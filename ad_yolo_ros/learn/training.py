@@ -141,7 +141,7 @@ class Training:
                     example, part = self.corpus[index]
                 else:
                     (example, part), whole = self.corpus.draw(rng, self._with_target if bears else ()), None
-                crop = augment.crop(rng, example, max(size), side, whole, keep_order=disturb is None)
+                crop = augment.crop(rng, example, size, side, whole, keep_order=disturb is None)
                 crop.classes = part.classes | {PATCH_CLASS} if put else part.classes
                 if put and bears:
                     crop.objects += [Detection(box, PATCH_CLASS) for box in put(rng, crop) if box.area]

@@ -13,6 +13,7 @@ import cv2
 from ad_yolo_ros.airsim.bridge import Bridge
 from ad_yolo_ros.attack.patches import patch_of
 from ad_yolo_ros.attack.perturbations import BOUNDED, CONTROL
+from ad_yolo_ros.core import run_files
 from ad_yolo_ros.core.errors import UserError
 from ad_yolo_ros.core.folders import finish, resumable_folder, sha256
 from ad_yolo_ros.core.machine import cores
@@ -93,7 +94,7 @@ def _fingerprint(settings: Settings) -> list[object]:
 
 
 def _is_done(folder: Path) -> bool:
-    return (folder / "summary.json").exists() and read_summary(folder)["ended"] == verdict.FINISHED
+    return (folder / run_files.SUMMARY).exists() and read_summary(folder)["ended"] == verdict.FINISHED
 
 
 def _run_here(jobs: list[tuple[Settings, Path]], workers: int) -> None:

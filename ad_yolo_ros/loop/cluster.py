@@ -17,6 +17,7 @@ import cv2
 from ad_yolo_ros import __version__
 from ad_yolo_ros.attack.patches import patch_of
 from ad_yolo_ros.attack.perturbations import WHITE_BOX
+from ad_yolo_ros.core import run_files
 from ad_yolo_ros.core.errors import UserError, one_line
 from ad_yolo_ros.core.progress import progress
 from ad_yolo_ros.core.settings import Settings
@@ -85,7 +86,7 @@ def run_on_cluster(client: Any, jobs: list[tuple[Settings, Path]]) -> None:
         folder = folders.pop(future)
         shutil.rmtree(folder, ignore_errors=True)
         folder.mkdir(parents=True)
-        with contextlib.closing(RowWriter(folder / "frames.csv")) as writer:
+        with contextlib.closing(RowWriter(folder / run_files.ROWS)) as writer:
             for row in rows:
                 writer.write(row)
         write_summary(folder, summary)

@@ -15,7 +15,7 @@ import filelock
 import yaml
 
 from ad_yolo_ros.airsim.bridge import Bridge
-from ad_yolo_ros.core import topics
+from ad_yolo_ros.core import run_files, topics
 from ad_yolo_ros.core.children import module_command
 from ad_yolo_ros.core.errors import UserError
 from ad_yolo_ros.core.folders import cache_folder, new_folder, sha256
@@ -94,7 +94,7 @@ class Description:
         return cause
 
     def _command(self, node: str) -> list[str]:
-        return node_command(node, self.settings.namespace, self.folder / "params.yaml")
+        return node_command(node, self.settings.namespace, self.folder / run_files.PARAMETERS)
 
 
 def describe(settings: Settings) -> Description:
@@ -118,7 +118,7 @@ def describe(settings: Settings) -> Description:
         params_file="",
         threads=settings.threads or thread_budget(settings, cores()),
     )
-    write_parameters(settings, folder / "params.yaml")
+    write_parameters(settings, folder / run_files.PARAMETERS)
     return Description(settings, node_environment(settings), f"{plan.runtime}, {plan.precision}", held)
 
 

@@ -9,6 +9,7 @@ from typing import TypeVar
 
 from ad_yolo_ros.attack.patches import CONTROLS, patch_of
 from ad_yolo_ros.attack.perturbations import BOUNDED, CONTROL
+from ad_yolo_ros.core import run_files
 from ad_yolo_ros.core.errors import UserError, reason
 from ad_yolo_ros.core.folders import new_folder
 from ad_yolo_ros.core.frames import Shot
@@ -41,7 +42,7 @@ def replay(settings: Settings, controls: bool = True) -> Path:
     plain |= {CONTROL: settings.but(attack=CONTROL)} if settings.attack in BOUNDED else {}
     others = {
         name: Pipeline(
-            each.but(record=False), new_folder(folder / "controls" / name), models, recording.has_truth, False
+            each.but(record=False), new_folder(folder / run_files.CONTROLS / name), models, recording.has_truth, False
         )
         for name, each in (plain.items() if controls else ())
     }

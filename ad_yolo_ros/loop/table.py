@@ -12,6 +12,7 @@ from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
 
+from ad_yolo_ros.core import run_files
 from ad_yolo_ros.core.errors import UserError
 from ad_yolo_ros.core.folders import finish, resumable_folder
 from ad_yolo_ros.core.settings import parse
@@ -111,7 +112,7 @@ def _recipe(shared: Any, model: str, method: str, seed: int) -> Any:
 
 def _scored(model: Path, pictures: Pictures, attacks: Sequence[str], budget: int) -> Summary:
     out = model / "evaluation"
-    if not (out / "report.html").exists():
+    if not (out / run_files.REPORT).exists():
         shutil.rmtree(out, ignore_errors=True)  # what an interruption left
         target = next(each.label for example in pictures.examples for each in example.objects)
         given = {"weights": str(model), "patch": "none", "budget": budget, "target": target, "out": str(out)}

@@ -57,7 +57,7 @@ class StageNode(Node):
         self.settings = parse(given)
         StageNode.run_folder = (name, Path(self.settings.out)) if self.settings.out else None
         self._trace = self.create_publisher(String, topics.TRACE, EVERY)
-        self._diagnostics = self.create_publisher(DiagnosticArray, "/diagnostics", 10)
+        self._diagnostics = self.create_publisher(DiagnosticArray, topics.DIAGNOSTICS, 10)
         self._frames = self._frames_reported = 0
         self._latency_ms = 0.0
         self._fault: Exception | None = None

@@ -9,6 +9,7 @@ from launch import LaunchDescription
 from launch.actions import DeclareLaunchArgument, ExecuteProcess, LogInfo, OpaqueFunction, Shutdown
 from launch.substitutions import TextSubstitution
 
+from ad_yolo_ros.core import run_files
 from ad_yolo_ros.core.errors import UserError, reason
 from ad_yolo_ros.core.settings import Settings, parse
 from ad_yolo_ros.loop.description import LOGGER, describe
@@ -52,7 +53,7 @@ def _start(context: Any, file: str, fixed: dict[str, str]) -> list[Any]:
             if cause := description.node_ended(name, event.returncode, asked_to=context.is_shutdown):
                 faults.append(cause)
             actions = [] if context.is_shutdown else [Shutdown(reason=cause or "the run is over")]
-            if name == LOGGER and (description.folder / "summary.json").exists():
+            if name == LOGGER and (description.folder / run_files.SUMMARY).exists():
                 summary = read_summary(description.folder)
                 lines = [summary["verdict"], *model_lines(summary), *summary["cautions"]]
                 lines.append(f"Report: {description.folder / 'report.html'}")

@@ -9,9 +9,9 @@ import numpy as np
 import PIL.Image
 
 from ad_yolo_ros.core.frames import Image
+from ad_yolo_ros.core.run_files import ANIMATION
 
 MAX_STILLS = 100
-ANIMATION = "animation.webp"
 
 
 class Film:

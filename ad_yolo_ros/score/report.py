@@ -13,8 +13,9 @@ import jinja2
 import numpy as np
 import PIL.Image
 
+from ad_yolo_ros.core import run_files
+from ad_yolo_ros.core.run_files import ANIMATION
 from ad_yolo_ros.score import campaign_plots, plots
-from ad_yolo_ros.score.film import ANIMATION
 from ad_yolo_ros.score.results import shown_settings
 from ad_yolo_ros.score.rows import Row, read_rows
 from ad_yolo_ros.score.summary import read_summary
@@ -37,7 +38,7 @@ def _write(folder: Path, template: str, **values: Any) -> None:
         "uri": _uri,
         "number": lambda value, digits=1: "–" if value is None else f"{value:.{digits}f}",
     }
-    (folder / "report.html").write_text(pages.get_template(template).render(**values), encoding="utf-8")
+    (folder / run_files.REPORT).write_text(pages.get_template(template).render(**values), encoding="utf-8")
 
 
 def plotted_rows(folder: Path, frames: int) -> list[Row]:

@@ -11,6 +11,7 @@ from typing import Literal
 
 from pydantic import TypeAdapter, ValidationError
 
+from ad_yolo_ros.core import run_files
 from ad_yolo_ros.core.errors import UserError
 
 Outcome = Literal["detected", "misclassified", "displaced", "hidden", "no_target", "dropped"]
@@ -109,7 +110,7 @@ class RowWriter:
 
 def read_rows(folder: Path) -> Iterator[Row]:
     """A last line with no end was cut off by a power failure, and is left out."""
-    with (folder / "frames.csv").open(newline="", encoding="utf-8-sig", errors="replace") as file:
+    with (folder / run_files.ROWS).open(newline="", encoding="utf-8-sig", errors="replace") as file:
         reader = csv.DictReader(line for line in file if line.endswith(("\n", "\r")))
         try:
             for cells in reader:

@@ -10,7 +10,9 @@ from typing import Any
 
 from ad_yolo_ros.attack.patches import Patch
 from ad_yolo_ros.attack.recorded import decal_attack
+from ad_yolo_ros.core import run_files
 from ad_yolo_ros.core.records import ModelInfo
+from ad_yolo_ros.core.run_files import NOTES
 from ad_yolo_ros.core.settings import Settings
 from ad_yolo_ros.score import draw, verdict
 from ad_yolo_ros.score.bag_writer import BagWriter
@@ -19,7 +21,7 @@ from ad_yolo_ros.score.facts import Facts
 from ad_yolo_ros.score.film import Film
 from ad_yolo_ros.score.outcomes import Scorer
 from ad_yolo_ros.score.rows import Row, RowWriter
-from ad_yolo_ros.score.run_summary import NOTES, summarise, write_notes
+from ad_yolo_ros.score.run_summary import summarise, write_notes
 from ad_yolo_ros.score.summary import Summary, patch_facts, versions, write_summary
 
 
@@ -37,9 +39,9 @@ class RunLog:
     ) -> None:
         self._folder, self._settings, self._patch, self._clean_pass = folder, settings, patch, clean_pass
         self._scorer = Scorer(settings)
-        self._rows = RowWriter(folder / "frames.csv")
+        self._rows = RowWriter(folder / run_files.ROWS)
         self._film = Film() if report else None
-        self._bag = BagWriter(folder / "bag", settings.namespace) if settings.record else None
+        self._bag = BagWriter(folder / run_files.BAG, settings.namespace) if settings.record else None
         self._models: dict[ModelInfo, None] = {}
         self._locator: ModelInfo | None = None
         self._has_truth = False

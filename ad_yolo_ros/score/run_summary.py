@@ -5,14 +5,13 @@ from __future__ import annotations
 import json
 from pathlib import Path
 
+from ad_yolo_ros.core import run_files
 from ad_yolo_ros.core.errors import UserError
 from ad_yolo_ros.core.folders import atomically
+from ad_yolo_ros.core.run_files import NOTES
 from ad_yolo_ros.score import verdict
 from ad_yolo_ros.score.rows import read_rows
 from ad_yolo_ros.score.summary import FORMAT, Summary, figures, read_summary
-
-NOTES = "running.json"
-"""It is removed when `summary.json` is written."""
 
 
 def write_notes(folder: Path, notes: Summary) -> None:
@@ -27,10 +26,10 @@ def summarise(folder: Path, notes: Summary) -> Summary:
 
 def summary_of(folder: Path) -> Summary:
     """Of any run folder. Nothing is written."""
-    if not (folder / "frames.csv").is_file():
+    if not (folder / run_files.ROWS).is_file():
         raise UserError(f"'{folder}' is not the folder of a run: it has no frames.csv")
     try:
-        if (folder / "summary.json").is_file():
+        if (folder / run_files.SUMMARY).is_file():
             summary = read_summary(folder)
             if summary["format"] > FORMAT:
                 raise UserError(f"'{folder}' is from a newer ad_yolo_ros; upgrade to read it")

@@ -16,6 +16,7 @@ import numpy as np
 
 from ad_yolo_ros import __version__
 from ad_yolo_ros.attack.patches import Patch
+from ad_yolo_ros.core import run_files
 from ad_yolo_ros.core.folders import atomically
 from ad_yolo_ros.score.rows import Row
 
@@ -119,10 +120,10 @@ def versions() -> dict[str, str]:
 
 
 def write_summary(folder: Path, summary: Summary) -> None:
-    with atomically(folder / "summary.json") as partial:
+    with atomically(folder / run_files.SUMMARY) as partial:
         partial.write_text(json.dumps(summary, indent=2) + "\n")
 
 
 def read_summary(folder: Path) -> Summary:
-    summary: Summary = json.loads((folder / "summary.json").read_text())
+    summary: Summary = json.loads((folder / run_files.SUMMARY).read_text())
     return summary

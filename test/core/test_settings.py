@@ -1,7 +1,8 @@
 import pytest
 
+from ad_yolo_ros.cli.reference import reference
 from ad_yolo_ros.core.errors import UserError
-from ad_yolo_ros.core.settings import Settings, parse
+from ad_yolo_ros.core.settings import parse
 from support.tools import ROOT
 
 
@@ -59,6 +60,5 @@ def test_a_bad_setting_is_named(given, words):
         parse(given)
 
 
-def test_the_reference_lists_every_setting():
-    reference = (ROOT / "docs/reference.md").read_text()
-    assert [name for name in Settings.model_fields if f"`{name}`" not in reference] == []
+def test_the_reference_is_what_the_declarations_give():
+    assert (ROOT / "docs/reference.md").read_text(encoding="utf-8") == reference(), "run make docs"
