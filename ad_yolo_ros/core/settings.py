@@ -25,6 +25,7 @@ Attack = Literal[
 SourceKind = Literal["builtin", "airsim", "file", "topic"]
 ROS_NAME = r"[A-Za-z_]\w*(/[A-Za-z_]\w*)*"
 AIRSIM_PORT = 41451
+SHIPPED = ("baseline", "ad-yolo-plus")
 TRUE = ("true", "1", "yes", "on", "t", "y")
 BUILTIN_FOV_DEG = 40.0
 
@@ -243,6 +244,9 @@ def parse(given: Mapping[str, Any]) -> Settings:
     for name in ("weights", "locator_weights", "defence_weights", "patch", "source", "truth", "check_data", "out"):
         if str(values.get(name)).startswith("~"):  # a shell leaves the tilde in name:=~/path
             values[name] = str(Path(values[name]).expanduser())
+    for name in ("weights", "locator_weights", "patch"):
+        if (text := str(values.get(name))).lower() in SHIPPED and not Path(text).exists():
+            values[name] = text.lower()
     try:
         return Settings(**(_situational_defaults(values) | values))
     except ValidationError as error:
@@ -269,7 +273,7 @@ def _situational_defaults(values: Mapping[str, Any]) -> dict[str, Any]:
         defaults["attack_steps"] = 150
     weights = values.get("weights", Settings.model_fields["weights"].default)
     patchless = values.get("attack", "none") != "none" or str(values.get("tracking_only")).lower() in TRUE
-    if kind == "builtin" and weights in ("baseline", "ad-yolo-plus") and not patchless:
+    if kind == "builtin" and weights in SHIPPED and not patchless:
         defaults["patch"] = weights
     if kind in ("file", "topic"):
         defaults |= {"duration_s": 0.0, "drive": False}

@@ -26,7 +26,7 @@ from ad_yolo_ros.learn.resume import Savepoint
 from ad_yolo_ros.learn.scenes import Scenes
 from ad_yolo_ros.learn.shields import shield_of
 from ad_yolo_ros.learn.victim import Victim
-from ad_yolo_ros.learn.views import WHOLE, WIDE, Placing
+from ad_yolo_ros.learn.views import WIDE, WIDEST, Placing
 
 TRIAL_BATCHES = 24
 WIDE_FROM = 0.55
@@ -193,7 +193,7 @@ def _start(name: str, settings: Settings, index: int, size: int) -> torch.Tensor
 
 
 def _trial(attack: Attack, seed: int, patch: torch.Tensor, recipe: PatchRecipe) -> Trial:
-    return replace(attack, windows=WHOLE).trial([seed, 1], patch, min(TRIAL_BATCHES, recipe.steps))
+    return replace(attack, windows=WIDEST).trial([seed, 1], patch, min(TRIAL_BATCHES, recipe.steps))
 
 
 def _restarts(

@@ -19,8 +19,11 @@ from ad_yolo_ros.learn.overlay import letterboxed, overlay
 from ad_yolo_ros.learn.scenes import Scenes
 from ad_yolo_ros.learn.victim import Victim
 
-QUICK, WIDE, WHOLE = (128, 192, 256, 320), (192, 256, 320), ()
-"""The sides of the windows to cut around a target. A patch made in small ones alone is weaker in the whole picture."""
+QUICK, WIDE, WIDEST = (128, 192, 256, 320), (192, 256, 320), (384,)
+"""The sides of the windows to cut around a target. Where none fits, the view is the whole picture.
+
+A patch made in small ones alone is weaker in the whole picture.
+"""
 
 
 @dataclass(frozen=True)

@@ -62,3 +62,8 @@ def test_a_bad_setting_is_named(given, words):
 
 def test_the_reference_is_what_the_declarations_give():
     assert (ROOT / "docs/reference.md").read_text(encoding="utf-8") == reference(), "run make docs"
+
+
+def test_a_shipped_model_is_named_in_any_case():
+    settings = parse({"weights": "Baseline", "distance_m": "10"})
+    assert (settings.weights, settings.patch, settings.distance_m) == ("baseline", "baseline", 10.0)

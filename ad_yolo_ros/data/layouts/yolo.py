@@ -34,7 +34,9 @@ def _described(file: Path) -> Layout:
     if not given or not isinstance(given, dict | list):
         raise UserError(f"'{file}' has no list of class names")
     numbered = {str(k): v for k, v in (given.items() if isinstance(given, dict) else enumerate(given))}
-    names = [str(numbered.get(str(index), index)) for index in range(len(numbered))]
+    for index in (index for index in range(len(numbered)) if numbered.get(str(index)) in (None, "")):
+        raise UserError(f"'{file}' has no name for class {index}")
+    names = [str(numbered[str(index)]) for index in range(len(numbered))]
     root = file.parent / str(keys.get("path") or ".")
     root = root if root.is_dir() else file.parent
     entries = {name: keys[name] for name in ("train", "val", "test") if keys.get(name)}
