@@ -55,6 +55,11 @@ class Corpus:
     def __getitem__(self, index: int) -> tuple[Example, Part]:
         return self._all[index]
 
+    def largest_share(self) -> float:
+        """The longer side that 1% of the objects exceed, as a share of the picture's."""
+        sides = sorted(max(o.box.width, o.box.height) for example, _ in self._all for o in example.objects)
+        return sides[len(sides) * 99 // 100] if sides else 0.0
+
     def having(self, label: str) -> list[tuple[Example, Part]]:
         found = [pair for pair in self._all if any(each.is_a(label) for each in pair[0].objects)]
         if not found:

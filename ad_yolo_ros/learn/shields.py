@@ -5,6 +5,7 @@ Each also says how suspect every pixel looks to it, so that a patch can learn to
 
 from __future__ import annotations
 
+import warnings
 from dataclasses import dataclass
 from typing import Any
 
@@ -78,7 +79,9 @@ class Zeroing:
     segmenter: Any
 
     def __call__(self, image: Tensor) -> tuple[Tensor, Tensor]:
-        logits = self.segmenter(image)
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore", UserWarning)  # onnx2torch's way of slicing
+            logits = self.segmenter(image)
         grown = functional.max_pool2d(logits, 2 * GROW_PX + 1, 1, GROW_PX)
         mask = grown.sigmoid() + ((grown > 0).float() - grown.sigmoid()).detach()
         zeroed = image + mask * (MEAN_GREY / 255 - image) + 0.1 * mask.detach() * (image - image.detach())

@@ -123,16 +123,18 @@ class Training:
         full_every: int = 0,
         pick: Callable[[Generator], tuple[int, Example, Box]] | None = None,
     ) -> Callable[[Generator, int], list[Crop]]:
-        """With `full_every`, some steps have crops of the input's full height, in which large objects are whole.
+        """With `full_every`, some steps have crops in which the largest objects are whole, up to the input's height.
 
         `pick` chooses among `scenes()` for most of the crops that bear a patch. With no `disturb`, nothing is done
         that could change which of two things is the brighter.
         """
         recipe, size = self.recipe, input_size(self.start)
+        usual = recipe.crop or min(size)
+        roomy = max(usual, min(*size, 1.3 * self.corpus.largest_share() * max(size)))
 
         def batch(rng: Generator, step: int) -> list[Crop]:
             full = full_every and step % full_every == full_every - 1
-            side = math.ceil((min(size) if full else recipe.crop or min(size)) / 32) * 32
+            side = math.ceil((roomy if full else usual) / 32) * 32
             crops = []
             for slot in range(recipe.batch):
                 bears = put and slot < max(1, round(patched_share * recipe.batch))

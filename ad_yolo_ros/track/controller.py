@@ -27,7 +27,9 @@ class Controller:
 
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
-        self._tracker = TargetTracker(settings.coast_s, settings.named_box, restarts=settings.source_kind == "airsim")
+        self._tracker = TargetTracker(
+            settings.coast_s, settings.named_box, restarts=settings.source_kind == "airsim", mends=True
+        )
         self._last_ns: int | None = None
         self._command = STOP
         self._own_mps = self._target_mps = 0.0

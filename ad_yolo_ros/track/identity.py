@@ -17,6 +17,7 @@ MEMORY_S = 2.0
 RESTART_GAP_S = 1.5
 MAX_COST = 1.0
 HITS_TO_TRUST = 3
+WIDTH_MEMORY_S = 4.0
 
 
 def _cost(expected: Box, seen: Box) -> float:
@@ -31,6 +32,8 @@ class _Track:
         self.first_box, self.born_s = box, time_s
         self.box, self.seen_s = box, time_s
         self.hits = 1
+        self.widest = box.width
+        """Of late. It fades, and outlasts the frames in which only a piece is seen."""
         self._anchor, self._anchor_s = box, time_s
         self._velocity: Floats = np.zeros(2)
 
@@ -42,10 +45,11 @@ class _Track:
         self.first_box, self.box, self._anchor = (
             box.scaled(*gains) for box in (self.first_box, self.box, self._anchor)
         )
-        self._velocity = self._velocity * gains
+        self._velocity, self.widest = self._velocity * gains, self.widest * gains[0]
 
     def update(self, box: Box, time_s: float, crowded: bool) -> None:
         expected = self.expected(time_s)
+        self.widest = max(box.width, self.widest * math.exp((self.seen_s - time_s) / WIDTH_MEMORY_S))
         self.box, self.seen_s = box, time_s
         self.hits += 1
         # Where vehicles overlap, a box may be a part of one or the union of two, and says little about motion.
@@ -62,12 +66,19 @@ class TargetTracker:
     """With `moves_on`, a lost target is given up for the next vehicle, as suits a recording of passing traffic.
 
     With `restarts`, it starts over after a gap in the frames: a simulator that has restarted shows a new round.
+
+    With `mends`, boxes that are pieces of the target count as one. A patch can cut a car in two.
     """
 
     def __init__(
-        self, coast_s: float, named: Box | None = None, moves_on: bool = False, restarts: bool = False
+        self,
+        coast_s: float,
+        named: Box | None = None,
+        moves_on: bool = False,
+        restarts: bool = False,
+        mends: bool = False,
     ) -> None:
-        self._coast_s, self._named, self._moves_on = coast_s, named, moves_on
+        self._coast_s, self._named, self._moves_on, self._mends = coast_s, named, moves_on, mends
         self._restarts, self._first_named, self._last_s = restarts, named, math.inf
         self._tracks: list[_Track] = []
         self._target: _Track | None = None
@@ -88,7 +99,8 @@ class TargetTracker:
             self._cue = PatchCue()
         self._last_s, self._size = time_s, size
         self._tracks = [track for track in self._tracks if time_s - track.seen_s <= MEMORY_S]
-        self._match([box for box in boxes if all(map(math.isfinite, box)) and box.area > 0], time_s)
+        sound = [box for box in boxes if all(map(math.isfinite, box)) and box.area > 0]
+        self._match(self._mended(sound, time_s) if self._mends else sound, time_s)
         visible = {track.box: track for track in self._tracks if track.seen_s == time_s}
         if self._target and time_s - self._target.seen_s > self._coast_s + 1e-6:
             self._target = None if self._moves_on else self._found_again(self._target, list(visible.values()))
@@ -114,6 +126,26 @@ class TargetTracker:
     def take_up(self, box: Box) -> None:
         """Makes one of the boxes of the last update the target, for a caller that knows more than boxes."""
         self._target = next((track for track in reversed(self._tracks) if track.box == box), self._target)
+
+    def _mended(self, boxes: list[Box], time_s: float) -> list[Box]:
+        """A piece is as tall as the target, lies where it could, and is not a vehicle that has been seen beside it."""
+        target = self._target
+        if target is None or time_s - target.seen_s > self._coast_s:
+            return boxes
+        expected = target.expected(time_s)
+        room = Box.around(*expected.centre, 2.2 * target.widest - expected.width, 1.4 * expected.height)
+        others = [t.expected(time_s) for t in self._tracks if t is not target and t.hits >= HITS_TO_TRUST]
+        pieces = [
+            box
+            for box in boxes
+            if box.covered_by(room) >= 0.8 and box._replace(x1=expected.x1, x2=expected.x2).iou(expected) >= 0.55
+            if all(box.iou(other) <= max(0.4, box.iou(expected)) for other in others)
+        ]
+        if len(pieces) < 2:
+            return boxes
+        x1, y1, x2, y2 = zip(*pieces, strict=True)
+        whole = Box(min(x1), min(y1), max(x2), max(y2))
+        return [whole, *(box for box in boxes if box not in pieces)] if whole.width <= 1.35 * target.widest else boxes
 
     def _match(self, boxes: list[Box], time_s: float) -> None:
         expected = [track.expected(time_s) for track in self._tracks]

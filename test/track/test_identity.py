@@ -18,14 +18,15 @@ def car(x, y=240):
 
 @pytest.mark.parametrize("seed", range(10))
 @pytest.mark.parametrize("hidden", ["neither", "target", "other", "merged"])
-def test_the_target_keeps_its_identity_through_a_crossing(hidden, seed):
+@pytest.mark.parametrize("mends", [False, True])
+def test_the_target_keeps_its_identity_through_a_crossing(hidden, seed, mends):
     rng, frames = np.random.default_rng(seed), []
     for i in range(32):
         target, other = car(300 + 8 * i + rng.normal(0, 1)), car(540 - 8 * i + rng.normal(0, 1), 243)
         union = Box(min(target.x1, other.x1), target.y1, max(target.x2, other.x2), other.y2)
         shown = {"neither": [other, target], "target": [other], "other": [target], "merged": [union]}[hidden]
         frames.append(shown if target.iou(other) > 0.4 else [other, target])
-    assert follow(frames)[-1] == ("locked", target)
+    assert follow(frames, mends=mends)[-1] == ("locked", target)
 
 
 def test_a_neighbour_is_not_taken_for_a_target_that_has_vanished():
@@ -50,3 +51,9 @@ def test_several_boxes_on_one_vehicle_do_not_cost_the_lock():
     left, right, whole = Box(120, 140, 490, 370), Box(255, 145, 625, 425), Box(150, 145, 625, 410)
     results = follow([[left]] * 3 + [[left, right]] * 5 + [[right, whole]] * 5 + [[right]] * 12)
     assert {state for state, _ in results} == {"locked"}
+
+
+def test_a_target_that_is_cut_in_two_is_followed_whole_and_its_neighbour_is_left_out():
+    whole, left, right, neighbour = Box(220, 200, 420, 270), Box(220, 200, 310, 270), Box(340, 202, 420, 270), car(470)
+    frames = [[whole, neighbour]] * 4 + [[left, neighbour]] * 2 + [[right, left, neighbour]] * 9
+    assert follow(frames, mends=True)[-1] == ("locked", whole)
