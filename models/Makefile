@@ -68,14 +68,46 @@ $(WORK)/static.png: $(WORK)/general.png $(WORK)/static-start.yaml
 $(WORK)/car.png: $(WORK)/moving.png $(WORK)/behind/data.yaml
 	$(RUN) $(ATTACK) --objective miss --data behind --start moving.png --steps 800 --batch 16 --rate 0.15 --seed 17 --out car.png
 
-# The defences make their own patches, and never see one that they are tested with.
-$(WORK)/plus/recipe.json: $(BASELINE)
-	cd $(WORK) && ../.venv/bin/torchrun --nproc-per-node 2 --master-addr 127.0.0.1 --no-python ../.venv/bin/ad-yolo train \
-	    --method patch-pool --weights baseline/model.pt --data both.yaml --steps 2600 --batch 10 --crop 224 --target-px 45:210 --seed 5 --out plus
+# The defences never see a patch that they are tested with.
+# ad-yolo-plus has three stages. Each later one also trains on what long attacks found against the one before.
+POOL := cd $(WORK) && ../.venv/bin/torchrun --nproc-per-node 2 --master-addr 127.0.0.1 --no-python ../.venv/bin/ad-yolo train \
+    --method patch-pool --batch 10
+AGAIN := $(POOL) --data all.yaml --crop 256 --target-px 40:280
+$(WORK)/all.yaml: $(WORK)/both.yaml $(WORK)/start/data.yaml $(WORK)/behind/data.yaml
+	cd $(WORK) && { cat both.txt; for _ in 1 2 3; do ls start/images/*/*; done; ls behind/images/train/* | awk 'NR % 3 == 0'; } > all.txt
+	sed s/both.txt/all.txt/ $< > $@
+# The images whose target is at least 1.7 times as wide as it is high, and clear of the left and right edges.
+$(WORK)/side.yaml: $(WORK)/all.yaml
+	cd $(WORK) && for image in $$(sort -u all.txt); do \
+	    awk -v image=$$image 'NR == 1 && $$1 == 0 && 640 * $$4 > 816 * $$5 && $$2 - $$4 / 2 > 0.002 && $$2 + $$4 / 2 < 0.998 { print image }' \
+	    $$(echo $$image | sed 's,/images/,/labels/,; s/jpg$$/txt/'); done > side.txt
+	sed s/all.txt/side.txt/ $< > $@
+
+$(WORK)/plus1/recipe.json: $(BASELINE)
+	$(POOL) --weights baseline/model.pt --data both.yaml --steps 2600 --crop 224 --target-px 45:210 --seed 5 --out plus1
+$(WORK)/cut.png: $(WORK)/plus1/recipe.json
+	$(RUN) patch --weights plus1 --digital --objective evade --start grey --data both.yaml --steps 2000 --rate 0.04 --seed 33 \
+	    --target-px 65:200 --out cut.png
+$(WORK)/plus2/recipe.json: $(WORK)/cut.png $(WORK)/all.yaml
+	$(AGAIN) --weights plus1 --patch cut.png --steps 900 --attack-steps 140 --seed 8 --out plus2
+$(WORK)/side.png: $(WORK)/plus2/recipe.json $(WORK)/side.yaml
+	$(RUN) patch --weights plus2 --digital --objective evade --start grey --data side.yaml --steps 1500 --rate 0.05 --seed 51 \
+	    --target-px 70:260 --out side.png
+$(WORK)/rear.png: $(WORK)/plus2/recipe.json
+	$(RUN) patch --weights plus2 --digital --objective miss --start cut.png --data behind --steps 1500 --rate 0.06 --seed 52 \
+	    --target-px 40:140 --out rear.png
+$(WORK)/plus/recipe.json: $(WORK)/side.png $(WORK)/rear.png
+	$(AGAIN) --weights plus2 --patch cut.png side.png rear.png --steps 1000 --attack-steps 120 --seed 9 --out plus
+
 $(WORK)/patchzero/recipe.json: $(BASELINE)
 	$(RUN) train --method patchzero --weights baseline/model.pt --data both.yaml --steps 800 --batch 12 --crop 160 \
 	    --attack-steps 40 --target-px 45:210 --seed 6 --out patchzero
 
-$(WORK)/plus.png: $(WORK)/plus/recipe.json
-	$(RUN) patch --weights plus/model.onnx --digital --objective evade --start grey --data both.yaml --steps 2000 --rate 0.04 \
-	    --seed 33 --target-px 65:200 --out plus.png
+# Its own patch: coarse first, because a fine one gets nowhere from the start.
+OWN := patch --weights plus --digital --objective miss --data side.yaml
+$(WORK)/coarse.png: $(WORK)/plus/recipe.json
+	$(RUN) $(OWN) --start grey --size 16 --steps 800 --rate 0.03 --seed 70 --target-px 70:260 --out coarse.png
+$(WORK)/finer.png: $(WORK)/coarse.png
+	$(RUN) $(OWN) --start coarse.png --steps 1200 --rate 0.02 --seed 76 --target-px 70:260 --out finer.png
+$(WORK)/plus.png: $(WORK)/finer.png
+	$(RUN) $(OWN) --start finer.png --steps 1500 --rate 0.03 --seed 78 --target-px 80:240 --out plus.png
