@@ -61,7 +61,7 @@ def image_size(file: Path | bytes, name: object = None) -> tuple[int, int]:
             return (image.height, image.width) if tags.get(EXIF_ORIENTATION, 1) in (5, 6, 7, 8) else image.size
     except (FileNotFoundError, PermissionError):
         raise
-    except (OSError, ValueError, SyntaxError):
+    except (OSError, ValueError, SyntaxError, ImportError):  # Ultralytics makes Pillow look for a HEIF plugin
         raise UserError(f"'{name}' is not an image that can be decoded") from None
 
 

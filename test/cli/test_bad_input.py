@@ -59,7 +59,7 @@ PICTURE = str(ROOT / "models/baseline/patch.png")
         ("campaign --rounds 1000000", "at most 100000"),
         ("replay {picture} --patch grey --placement decal", "needs the built-in simulator"),
         ("replay {picture} --defence patchzero --defence-weights junk.onnx", "do not load"),
-        ("evaluate --data earlier", "no YOLO, COCO, VOC or VisDrone layout"),
+        ("evaluate --data earlier", "is in no YOLO, COCO"),
         ("certify --data earlier --patch-ratio 2", "at most 1"),
         ("train --method standard --data earlier --out new", "not a labelled set"),
         ("patch --weights baseline --data {picture} --objective melt --out new.png", "unknown objective"),
