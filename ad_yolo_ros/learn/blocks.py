@@ -27,7 +27,8 @@ def one_piece(merits: Tensor, share: float) -> Tensor:
     """
     smooth = functional.avg_pool2d(merits[None], 3, 1, 1, count_include_pad=False)[0]
     values, mask = (smooth + 0.3 * merits).detach().cpu().numpy(), np.zeros(merits.shape, np.float32)
-    edge: list[tuple[float, int, int]] = [(0.0, *divmod(int(values.argmax()), values.shape[1]))]
+    row, column = divmod(int(values.argmax()), int(values.shape[1]))
+    edge = [(0.0, row, column)]
     for _ in range(max(1, int(share * mask.size + 1e-9))):
         while mask[edge[0][1:]]:
             heapq.heappop(edge)
