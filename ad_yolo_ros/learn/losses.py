@@ -17,7 +17,7 @@ from ad_yolo_ros.core.boxes import Box, Detection
 from ad_yolo_ros.core.frames import Image
 from ad_yolo_ros.data.knowledge import Greys, Knowledge, class_greys
 from ad_yolo_ros.learn.augment import Crop
-from ad_yolo_ros.learn.device import best_device
+from ad_yolo_ros.learn.device import Quick, best_device
 from ad_yolo_ros.learn.judgement import FAINT, Judgement, Labels
 from ad_yolo_ros.learn.memory import Teacher, without_unlabelled
 from ad_yolo_ros.learn.network import Network, is_yolo, judge_of
@@ -40,7 +40,7 @@ def pixels_of(images: Sequence[Image]) -> Tensor:
 def ultralytics_loss(network: Network, team: Team, old: Network | None = None) -> StepLoss:
     """With the `old` network, the classes that a picture has no labels for are taught by that."""
     names, device = list(network.names.values()), best_device()
-    criterion, forward, teacher = criterion_of(network), team.in_step(network), old and Teacher(old, device)
+    criterion, forward, teacher = criterion_of(network), team.in_step(Quick(network)), old and Teacher(old, device)
     for layer in network.modules() if teacher else ():
         if isinstance(layer, torch.nn.BatchNorm2d):
             layer.eval()  # statistics of other pictures would shift every class
@@ -124,7 +124,7 @@ def judged_loss(
     network: Network, team: Team, adversary: Adversary | None = None, guide: Guide | None = None
 ) -> StepLoss:
     """Equation 17. Without a guide every weight is 1."""
-    names, judge = list(network.names.values()), judge_of(network)
+    names, judge = list(network.names.values()), judge_of(network, quick=True)
     forward = team.in_step(judge)
 
     def loss(crops: list[Crop], step: int, rng: Generator) -> Tensor:

@@ -30,9 +30,9 @@ def is_yolo(network: Network) -> bool:
     return not isinstance(network, vision.VisionNetwork)
 
 
-def judge_of(network: Network) -> Any:
+def judge_of(network: Network, quick: bool = False) -> Any:
     """A torch module that is a `Judge`."""
-    return YoloJudge(network) if is_yolo(network) else network
+    return YoloJudge(network, quick) if is_yolo(network) else network
 
 
 def new_network(names: list[str], model: str = OWN_MODEL) -> Network:

@@ -40,7 +40,7 @@ def from_pool(rng: Generator, crop: Crop, pool: PatchPool, target: str) -> list[
         luck = rng.random()
         if under and luck < 0.08:
             return _camouflage(rng, crop, under, place)
-        if under and luck < 0.18:
+        if luck < (0.18 if under else 0.08):  # off the target, a square of car is not a car
             return pool.cutting(rng)
         if luck < 0.62:  # as it is: turned or tinted, it would no longer be adversarial
             return _any_of(rng, pool.fresh(Box(*(edge / crop.scale for edge in under)) if under else None))

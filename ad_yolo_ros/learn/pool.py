@@ -30,6 +30,9 @@ OBJECTIVES = (
     "miss", "evade", "misclassify", "miss", "evade", "hide",
 )  # fmt: skip
 CANDIDATES = 8
+FIRST_RATES, FURTHER_RATES = (0.03, 0.1), (0.015, 0.05)
+REFINED_SHARE = 0.35
+"""How often a patch that goes on gets twice the pixels a side. Against a hard network, coarse to fine is what wins."""
 RARE = 0.02
 """A kind of view with less than this share of the targets is attacked less often, however weak."""
 CUT = 0.2
@@ -83,8 +86,10 @@ class PatchPool:
         for goes_on in (False, True):
             kind = self._weak_kind(rng)
             attack = self._attack(rng, victim, kind, turn + goes_on)
-            start = self._most_harmful(rng, attack, kind) if goes_on and self.patches else self._new_start(rng)
-            pixels = self._optimised(rng, attack, start)
+            if goes_on and self.patches:
+                pixels = self._optimised(rng, attack, self._most_harmful(rng, attack, kind), FURTHER_RATES)
+            else:
+                pixels = self._optimised(rng, attack, self._new_start(rng), FIRST_RATES)
             own.append((pixels, kind, attack.trial([int(rng.integers(2**31))], as_tensor(pixels, SIDE), 4)))
         made = [each for pair in self._team.gather(own) for each in pair]
         for pixels, kind, trial in made:
@@ -119,11 +124,13 @@ class PatchPool:
         older = [self.patches[index] for index in rng.permutation(len(self.patches))[: CANDIDATES // 2]]
         given = [self._given[int(rng.integers(len(self._given)))]] if self._given else []
         seed = [int(rng.integers(2**31))]
-        starts = [as_tensor(pixels, SIDE) for pixels in (*self._line(kind), *given, *older)]
-        return min(starts, key=lambda start: attack.trial(seed, start, 2).loss)
+        best = min(
+            (*self._line(kind), *given, *older), key=lambda pixels: attack.trial(seed, as_tensor(pixels, SIDE), 2).loss
+        )
+        return as_tensor(best, min(SIDE, len(best) * (2 if rng.random() < REFINED_SHARE else 1)))
 
-    def _optimised(self, rng: Generator, attack: Attack, start: torch.Tensor) -> Image:
-        patch, rate = start.requires_grad_(True), math.exp(rng.uniform(math.log(0.02), math.log(0.1)))
+    def _optimised(self, rng: Generator, attack: Attack, start: torch.Tensor, rates: tuple[float, float]) -> Image:
+        patch, rate = start.requires_grad_(True), math.exp(rng.uniform(*np.log(rates)))
         optimiser = torch.optim.Adam([patch], rate)
         for step in range(self._steps):
             attack.step(rng, patch, optimiser, cosine_rate(rate, step / self._steps))
@@ -131,7 +138,7 @@ class PatchPool:
 
     def _new_start(self, rng: Generator) -> torch.Tensor:
         """A coarse patch gets far in few steps, and a fine one has more room."""
-        side = int(rng.choice([SIDE // 4, SIDE // 2, SIDE // 2, SIDE]))
+        side = int(rng.choice([SIDE // 4, SIDE // 4, SIDE // 2, SIDE]))
         grey, noise = np.full((side, side, 3), 128, np.uint8), rng.integers(51, 205, (side, side, 3), np.uint8)
         starts = grey, grey, self.cutting(rng), self.cutting(rng), noise, pattern(rng)
         return as_tensor(starts[rng.integers(len(starts))], side)

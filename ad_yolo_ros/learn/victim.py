@@ -16,7 +16,7 @@ from ad_yolo_ros.core.errors import UserError, one_line
 from ad_yolo_ros.detect.decode import Layout, layout_of
 from ad_yolo_ros.detect.letterbox import Letterbox
 from ad_yolo_ros.detect.model_file import ModelFile, checkpoint_of
-from ad_yolo_ros.learn.device import best_device
+from ad_yolo_ros.learn.device import Quick, best_device
 from ad_yolo_ros.learn.network import Network, input_size
 from ad_yolo_ros.learn.twin import torch_twin
 from ad_yolo_ros.learn.vision import VisionNetwork
@@ -61,7 +61,7 @@ class Victim:
         frozen, size = copy.deepcopy(network).eval().fuse(verbose=False).requires_grad_(False), input_size(network)
         selects = bool(frozen.model[-1].end2end)
         return cls(
-            frozen.to(memory_format=torch.channels_last), list(network.names.values()),
+            Quick(frozen.to(memory_format=torch.channels_last)), list(network.names.values()),
             lambda shape: Letterbox.fit((shape[0], shape[1]), size, 32), True, selects,
             Layout.END_TO_END if selects else Layout.ANCHOR_FREE,
         )  # fmt: skip

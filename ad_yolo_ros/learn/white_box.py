@@ -17,7 +17,7 @@ from ad_yolo_ros.detect.model_file import ModelFile, checkpoint_for_attack
 from ad_yolo_ros.learn.blocks import aip
 from ad_yolo_ros.learn.device import best_device
 from ad_yolo_ros.learn.judgement import Judgement, Labels
-from ad_yolo_ros.learn.network import judge_of, read_network
+from ad_yolo_ros.learn.network import is_yolo, judge_of, read_network
 from ad_yolo_ros.learn.overlay import letterboxed
 from ad_yolo_ros.learn.pgd import Scene, dag, pgd
 from ad_yolo_ros.learn.shields import shield_of
@@ -28,10 +28,10 @@ class WhiteBox:
 
     def __init__(self, model: ModelFile, settings: Settings) -> None:
         self._model, self._settings, self._shield = model, settings, shield_of(settings)
-        network = (
-            read_network(checkpoint_for_attack(model)).float().to(best_device(), memory_format=torch.channels_last)
-        )
-        self._judge = judge_of(network).eval().requires_grad_(False)
+        network = read_network(checkpoint_for_attack(model)).float()
+        if is_yolo(network) and not hasattr(network.model[-1], "one2one_cv2"):  # fusing would drop one of two heads
+            network.fuse(verbose=False)
+        self._judge = judge_of(network.to(best_device(), memory_format=torch.channels_last)).eval().requires_grad_(False)
         if settings.threads:
             torch.set_num_threads(settings.threads)
 

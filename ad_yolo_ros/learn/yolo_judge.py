@@ -14,6 +14,7 @@ from torch.nn.utils.rnn import pad_sequence
 from ultralytics.utils.metrics import bbox_iou
 from ultralytics.utils.tal import bbox2dist, make_anchors
 
+from ad_yolo_ros.learn.device import Quick
 from ad_yolo_ros.learn.judgement import FAINT, NOBODY, Judgement, Labels
 
 
@@ -24,9 +25,9 @@ def criterion_of(network: Any) -> Any:
 
 
 class YoloJudge(torch.nn.Module):
-    def __init__(self, network: Any) -> None:
+    def __init__(self, network: Any, quick: bool = False) -> None:
         super().__init__()
-        self.network, self._criterion = network, criterion_of(network)
+        self.network, self._criterion = Quick(network) if quick else network, criterion_of(network)
 
     def forward(self, images: Tensor, labels: Sequence[Labels]) -> Judgement:
         output = self.network(images.contiguous(memory_format=torch.channels_last))
