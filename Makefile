@@ -19,6 +19,7 @@ endif
 
 soak: .venv/has-tests
 	$(BIN)/python test/soak.py 30
+	$(BIN)/python test/long_replay.py 2000 20000
 
 docs: .venv/has-loop
 	$(BIN)/python -m ad_yolo_ros.cli.reference > docs/reference.md

@@ -29,7 +29,7 @@ def demo(arguments: Namespace) -> None:
     """Three short live runs: clean, attacked and defended, and a report that compares them."""
     from ad_yolo_ros.loop.demo import demo
 
-    folder = demo(given(arguments))
+    folder = demo(given(arguments), arguments.thermal)
     print(f"\nReport: {folder / 'report.html'}")
 
 
@@ -179,7 +179,7 @@ def table(arguments: Namespace) -> None:
 
 
 def _recipe(arguments: Namespace, **own: object) -> Any:
-    names = ("weights", "steps", "batch", "input_size", "crop", "attack_steps", "preset", "select_on")
+    names = ("weights", "steps", "batch", "input_size", "crop", "attack_steps", "preset", "select_on", "from_above")
     shared = {name: getattr(arguments, name) for name in names}
     budget = parse({"budget": arguments.budget}).budget
     return importlib.import_module("ad_yolo_ros.learn.training").Recipe(**shared, budget=budget, **own)

@@ -39,7 +39,9 @@ def build_parser() -> Parser:
         add_settings(sub, settings, several)
         return sub
 
-    command("demo", ["out", "scenario", "runtime"]).add_argument("--seed", help="Chooses the world. [1]")
+    demo = command("demo", ["out", "scenario", "runtime"])
+    demo.add_argument("--seed", help="Chooses the world. [1]")
+    demo.add_argument("--thermal", action="store_true", help="The thermal models under PGD, in lockstep. Needs torch.")
     command("run", ALL)
 
     replay = command("replay", [name for name in ALL if name != "source"])
@@ -135,6 +137,7 @@ def build_parser() -> Parser:
         each.add_argument("--input-size", type=input_size, help="WIDTHxHEIGHT. [that of --weights, or 384x288]")
         each.add_argument("--crop", type=count, help="A crop's side. Less is faster, and bad for big objects. [HEIGHT]")
         each.add_argument("--batch", type=count, default=16, help="Crops in each step of each process. [16]")
+        each.add_argument("--from-above", action="store_true", help="For aerial pictures: also turn the crops.")
         each.add_argument("--preset", default="", choices=["paper"], help="The KGAT paper's recipe, for a large GPU.")
         each.add_argument(
             "--select-on", type=count, default=images, help=f"Choose the checkpoint on this many val images. [{images}]"

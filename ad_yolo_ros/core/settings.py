@@ -25,7 +25,8 @@ Attack = Literal[
 SourceKind = Literal["builtin", "airsim", "file", "topic"]
 ROS_NAME = r"[A-Za-z_]\w*(/[A-Za-z_]\w*)*"
 AIRSIM_PORT = 41451
-SHIPPED = ("baseline", "ad-yolo-plus")
+SHIPPED = {"baseline": "rgb", "ad-yolo-plus": "rgb", "thermal-baseline": "thermal", "kgat": "thermal"}
+"""The models of the built-in simulator, and their cameras."""
 TRUE = ("true", "1", "yes", "on", "t", "y")
 BUILTIN_FOV_DEG = 40.0
 
@@ -40,7 +41,8 @@ class Settings(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, coerce_numbers_to_str=True)
 
     weights: str = _field(
-        "ad-yolo-plus", "A shipped model, a .pt, .onnx or .engine file, or an Ultralytics name to download."
+        "ad-yolo-plus",
+        "A shipped model, a .pt, .onnx or .engine file, or an Ultralytics name to download. kgat if thermal.",
     )
     runtime: str = _field("auto", "auto, tensorrt, openvino, onnxruntime or torch.")
     precision: Literal["auto", "fp32", "fp16", "int8"] = _field(
@@ -88,7 +90,7 @@ class Settings(BaseModel):
 
     source: str = _field("builtin", "builtin, airsim://host:port, a bag, video or image folder, or an image /topic.")
     scenario: Scenario = _field("drone-moving", "drone-static, drone-moving or car-moving.")
-    camera: Literal["rgb", "thermal"] = _field("rgb", "rgb or thermal.")
+    camera: Literal["rgb", "thermal"] = _field("rgb", "rgb or thermal. Follows a shipped model.")
     seed: int = _field(0, "Chooses the simulated world and the noise patch.", ge=0, lt=2**31)
     duration_s: float = _field(24.0, "The length of the run; 0 has no limit, the default for a file or topic.", ge=0)
     rate_hz: float = _field(10.0, "Frames a second from a simulator or an image folder.", ge=4, le=120)
@@ -271,7 +273,10 @@ def _situational_defaults(values: Mapping[str, Any]) -> dict[str, Any]:
         defaults["patch_angle_deg"] = 20.0
     if values.get("attack") == "dag":
         defaults["attack_steps"] = 150
-    weights = values.get("weights", Settings.model_fields["weights"].default)
+    if values.get("camera") == "thermal":
+        defaults["weights"] = "kgat"
+    weights = str((defaults | dict(values)).get("weights", Settings.model_fields["weights"].default))
+    defaults["camera"] = SHIPPED.get(weights, "rgb")
     patchless = values.get("attack", "none") != "none" or str(values.get("tracking_only")).lower() in TRUE
     if kind == "builtin" and weights in SHIPPED and not patchless:
         defaults["patch"] = weights

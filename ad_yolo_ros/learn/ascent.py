@@ -77,7 +77,7 @@ class Attack:
     """The grey of a block. What is optimised is then the merit of each of its cells, and not a picture."""
 
     def picture(self, patch: Tensor) -> Tensor:
-        return patch if self.block is None else block_patch(patch, self.block)
+        return patch.expand(3, -1, -1) if self.block is None else block_patch(patch, self.block)
 
     def step(self, rng: Generator, patch: Tensor, optimiser: torch.optim.Optimizer, rate: float) -> tuple[float, bool]:
         """Returns the objective's loss, and whether the detector passed any gradient back to the patch."""
@@ -88,7 +88,7 @@ class Attack:
         loss.backward(retain_graph=bool(self.stealth))
         alive = patch.grad is not None and bool(patch.grad.abs().max() > 1e-12)
         looks = VARIATION_WEIGHT * total_variation(patch)
-        looks = looks + PRINTABILITY_WEIGHT * non_printability(patch) if self.block is None else looks
+        looks = looks + PRINTABILITY_WEIGHT * non_printability(self.picture(patch)) if self.block is None else looks
         looks = looks * (DIGITAL_LOOKS if self.placing.digital else 1)
         (looks + self.stealth * suspicion if self.stealth else looks).backward()
         optimiser.step()

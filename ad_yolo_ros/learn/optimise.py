@@ -134,8 +134,6 @@ def optimise_patch(
         (name, _start(name, settings, index, CELLS if recipe.block else recipe.size))
         for index, name in enumerate(names)
     ]
-    if recipe.block:
-        starts = [(name, start[:1]) for name, start in starts]
     shield = shield_of(settings)
     placing = Placing(
         settings.patch_ratio, settings.offset, settings.patch_angle_deg, recipe.digital, settings.placement == "decal"
@@ -144,6 +142,8 @@ def optimise_patch(
     for victim in victims if settings.defence in ("lgs", "jedi") else ():
         victim.takes_windows = False  # these set their thresholds by the whole picture
     scenes = scenes or Scenes.of_source(settings, recipe.target_px)
+    channels = 1 if recipe.block or scenes.is_grey else 3  # a thermal or mono camera would not show colours
+    starts = [(name, start[:channels]) for name, start in starts]
     attacks = [
         Attack(
             victims,
@@ -160,9 +160,9 @@ def optimise_patch(
     out.parent.mkdir(parents=True, exist_ok=True)
     job = json.dumps([asdict(recipe), settings.model_dump(exclude={"out"}), [model.sha256 for model in models]])
     done, savepoint = _restarts(attacks, starts, recipe, settings.seed, out.with_suffix(".resume"), job)
+    squares = {name: as_tensor(_control(name, settings.seed), recipe.size)[:channels] for name in CONTROLS}
     controls = {
-        name: _trial(attacks[0], settings.seed, as_tensor(_control(name, settings.seed), recipe.size), recipe)
-        for name in CONTROLS
+        name: _trial(attacks[0], settings.seed, square.expand(3, -1, -1), recipe) for name, square in squares.items()
     }
     index, best = min(enumerate(done.runs), key=lambda pair: (-round(pair[1].missed, 2), pair[1].loss))
     doubts, pixels = doubts_of(best, controls), as_pixels(done.results[index])

@@ -17,7 +17,7 @@ from ad_yolo_ros.learn.patterns import look_alike, pattern
 from ad_yolo_ros.learn.pool import PatchPool
 
 PAPER_RATIO = 0.3
-SMALLEST_PX = 6
+SMALLEST_PX, FAR_PX = 6, 48
 
 
 def anywhere(rng: Generator, crop: Crop, patches: Sequence[Image]) -> list[Box]:
@@ -49,8 +49,10 @@ def from_pool(rng: Generator, crop: Crop, pool: PatchPool, target: str) -> list[
         return pattern(rng)
 
     places: list[tuple[Box, float, Box | None]] = []
-    for box in _targets(crop, target):
-        if rng.random() < 0.9:
+    targets = _targets(crop, target)
+    for box in targets:
+        # A patch on a far car is hard to see. Were they mostly patched, the network would guess so, and raise alerts.
+        if rng.random() < (0.9 if box.area >= min(FAR_PX**2, 0.5 * max(each.area for each in targets)) else 0.3):
             usual = rng.random() < 0.65
             ratio = PAPER_RATIO * rng.uniform(0.9, 1.15) if usual else rng.uniform(0.1, 0.5)
             right, down = rng.normal(0, 0.015 if usual else 0.13, 2).tolist()

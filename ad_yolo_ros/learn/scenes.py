@@ -22,6 +22,7 @@ from ad_yolo_ros.data.example import Example, name_map, stretched
 from ad_yolo_ros.data.labelled import LabelledSet, labelled_set
 from ad_yolo_ros.data.recordings import Recording
 from ad_yolo_ros.data.reservoir import kept_frames
+from ad_yolo_ros.data.thermal import is_grey
 from ad_yolo_ros.detect.detector import Detector
 from ad_yolo_ros.learn.augment import picture_of
 from ad_yolo_ros.track.identity import TargetTracker
@@ -65,6 +66,10 @@ class Scenes:
 
     def __len__(self) -> int:
         return len(self._sightings)
+
+    @property
+    def is_grey(self) -> bool:
+        return all(is_grey(picture_of(example)) for _, example, _ in self._sightings[:: len(self) // 8 + 1])
 
     def by_kind(self) -> dict[Kind, Scenes]:
         groups = defaultdict(list)

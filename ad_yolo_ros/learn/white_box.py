@@ -31,7 +31,9 @@ class WhiteBox:
         network = read_network(checkpoint_for_attack(model)).float()
         if is_yolo(network) and not hasattr(network.model[-1], "one2one_cv2"):  # fusing would drop one of two heads
             network.fuse(verbose=False)
-        self._judge = judge_of(network.to(best_device(), memory_format=torch.channels_last)).eval().requires_grad_(False)
+        self._judge = (
+            judge_of(network.to(best_device(), memory_format=torch.channels_last)).eval().requires_grad_(False)
+        )
         if settings.threads:
             torch.set_num_threads(settings.threads)
 

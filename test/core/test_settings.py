@@ -16,6 +16,21 @@ def test_with_no_arguments_the_simulator_runs_the_defence_under_its_own_patch():
     )
 
 
+@pytest.mark.parametrize(
+    ("given", "expected"),
+    [
+        ({"camera": "Thermal"}, ("kgat", "thermal", "kgat")),
+        ({"weights": "thermal-baseline"}, ("thermal-baseline", "thermal", "thermal-baseline")),
+        ({"weights": "kgat", "attack": "hide"}, ("kgat", "thermal", "none")),
+        ({"weights": "kgat", "camera": "rgb"}, ("kgat", "rgb", "kgat")),
+        ({"weights": "own.onnx", "camera": "thermal"}, ("own.onnx", "thermal", "none")),
+    ],
+)
+def test_camera_and_shipped_weights_follow_each_other(given, expected):
+    settings = parse(given)
+    assert (settings.weights, settings.camera, settings.patch) == expected
+
+
 @pytest.mark.parametrize("source", ["airsim://127.0.0.1:41451", "/cam/image_raw", "drive.mp4"])
 def test_any_other_source_has_no_patch(source):
     assert parse({"source": source}).patch == "none"

@@ -75,6 +75,15 @@ def test_pgd_in_the_loop_is_scored_beside_noise(tmp_path):
     assert [row["patched"] for row in rows(next(tmp_path.glob("rounds/1-*")))] == list("00000111")
 
 
+def test_the_thermal_demo_loses_the_car_under_pgd_and_keeps_it_with_kgat(tmp_path):
+    ad_yolo("demo", "--thermal", "--out", tmp_path)
+    clean, attacked, defended = (summary(tmp_path / name) for name in ("clean", "attacked", "defended"))
+    assert min(clean["track_kept"], defended["track_kept"]) >= 0.95
+    assert attacked["track_kept"] <= 0.3
+    assert (defended["settings"]["camera"], defended["patch_coverage"]) == ("thermal", 1)
+    assert "weights kgat, attack hide" in (tmp_path / "report.html").read_text()
+
+
 def test_evaluate_reports_each_attack_the_worst_and_a_control(small_set, tmp_path):
     options = "--weights baseline --images 2 --attack cls loc mtd blur --attack-steps 1 3 --out"
     ad_yolo("evaluate", "--data", small_set, *options.split(), tmp_path)
@@ -123,3 +132,11 @@ def test_a_block_patch_is_one_cold_piece_with_clear_parts(small_set, tmp_path):
     paste(image, load_patch(str(tmp_path / "block.png")).layers, Box(0, 0, 60, 60))
     assert dict(zip(*np.unique(image[..., 0], return_counts=True), strict=True)) == {0: 1800, 200: 1800}
     assert cv2.connectedComponents((image[..., 0] == 0).astype(np.uint8), connectivity=4)[0] == 2
+
+
+def test_a_patch_for_grey_pictures_has_no_colour_that_the_camera_would_lose(data, tmp_path):
+    options = "--weights thermal-baseline --steps 2 --batch 1 --size 8 --out"
+    ad_yolo("patch", "--data", data / "hit-uav", *options.split(), tmp_path / "grey.png")
+    pixels = load_patch(str(tmp_path / "grey.png")).pixels
+    assert is_grey(pixels)
+    assert pixels.std() > 10
