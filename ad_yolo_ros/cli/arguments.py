@@ -23,6 +23,10 @@ def count(text: str) -> int:
     return int(text)
 
 
+def whole(text: str) -> int:
+    return 0 if text == "0" else count(text)
+
+
 def span(text: str) -> tuple[int, int]:
     low, _, high = text.partition(":")
     return count(low), count(high)

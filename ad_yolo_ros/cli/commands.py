@@ -179,7 +179,7 @@ def table(arguments: Namespace) -> None:
 
 
 def _recipe(arguments: Namespace, **own: object) -> Any:
-    names = ("weights", "steps", "batch", "input_size", "crop", "attack_steps", "preset", "select_on", "from_above")
+    names = ("weights", "steps", "batch", "input_size", "crop", "attack_steps", "preset", "select_on")
     shared = {name: getattr(arguments, name) for name in names}
     budget = parse({"budget": arguments.budget}).budget
     return importlib.import_module("ad_yolo_ros.learn.training").Recipe(**shared, budget=budget, **own)

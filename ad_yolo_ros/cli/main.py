@@ -9,7 +9,7 @@ from typing import Any
 
 from ad_yolo_ros import __version__
 from ad_yolo_ros.cli import commands
-from ad_yolo_ros.cli.arguments import Parser, add_settings, as_flags, count, input_size, limit, share, span
+from ad_yolo_ros.cli.arguments import Parser, add_settings, as_flags, count, input_size, limit, share, span, whole
 from ad_yolo_ros.core.errors import UserError, reason
 from ad_yolo_ros.core.settings import AIRSIM_PORT, Settings, parse
 
@@ -137,10 +137,9 @@ def build_parser() -> Parser:
         each.add_argument("--input-size", type=input_size, help="WIDTHxHEIGHT. [that of --weights, or 384x288]")
         each.add_argument("--crop", type=count, help="A crop's side. Less is faster, and bad for big objects. [HEIGHT]")
         each.add_argument("--batch", type=count, default=16, help="Crops in each step of each process. [16]")
-        each.add_argument("--from-above", action="store_true", help="For aerial pictures: also turn the crops.")
         each.add_argument("--preset", default="", choices=["paper"], help="The KGAT paper's recipe, for a large GPU.")
         each.add_argument(
-            "--select-on", type=count, default=images, help=f"Choose the checkpoint on this many val images. [{images}]"
+            "--select-on", type=whole, default=images, help=f"Val images to pick a checkpoint on, or 0. [{images}]"
         )
 
     knowledge = command("knowledge", [])

@@ -102,19 +102,6 @@ def crop(
     return Crop(pixels, kept, scale, picture=Box(*edges[[0, 2, 1, 3]].tolist()) if inside.size else None, grey=grey)
 
 
-def turn(rng: Generator, crop: Crop) -> None:
-    """By any number of right angles. Two in five stay upright, since a camera seldom looks straight down."""
-    side = crop.image.shape[0]
-
-    def turned(box: Box) -> Box:
-        return Box(box.y1, side - box.x2, box.y2, side - box.x1)
-
-    for _ in range(rng.choice([0, 0, 1, 2, 3])):
-        crop.image = np.ascontiguousarray(np.rot90(crop.image))
-        crop.objects = [Detection(turned(each.box), each.label) for each in crop.objects]
-        crop.picture = crop.picture and turned(crop.picture)
-
-
 def erase(rng: Generator, crop: Crop, noisy: bool = True) -> None:
     """Random erasing (Zhong et al., 2020), in each object and in the image, with their sizes and fills.
 

@@ -69,7 +69,6 @@ class Recipe:
     kgat: str = ""
     budget: int = 8
     select_on: int = 0
-    from_above: bool = False
 
 
 class Training:
@@ -145,8 +144,6 @@ class Training:
                 else:
                     (example, part), whole = self.corpus.draw(rng, self._with_target if bears else ()), None
                 crop = augment.crop(rng, example, size, side, whole, keep_order=disturb is None)
-                if recipe.from_above:
-                    augment.turn(rng, crop)
                 crop.classes = part.classes | {PATCH_CLASS} if put else part.classes
                 if put and bears:
                     crop.objects += [Detection(box, PATCH_CLASS) for box in put(rng, crop) if box.area]

@@ -212,14 +212,3 @@ def test_two_processes_under_torchrun_stay_in_step_and_share_their_patches(small
     assert json.loads((tmp_path / "0/hard/recipe.json").read_text())["processes"] == 2
     assert not (tmp_path / "1/hard").exists()
     assert done.stdout.count("Clean AP50") == 1
-
-
-@pytest.mark.parametrize("seed", range(8))
-def test_a_turned_crop_keeps_its_boxes_on_their_objects(seed):
-    image = np.zeros((32, 32, 3), np.uint8)
-    image[:20], image[2:6, 9:20] = 50, 255
-    crop = augment.Crop(image, [Detection(Box(9, 2, 20, 6), "car")], picture=Box(0, 0, 32, 20))
-    augment.turn(np.random.default_rng(seed), crop)
-    for box, least in ((crop.objects[0].box, 255), (crop.picture, 50)):
-        x, y, width, height = cv2.boundingRect((crop.image[..., 0] >= least).astype(np.uint8))
-        assert box == (x, y, x + width, y + height)
