@@ -4,7 +4,7 @@ WORK := ../work
 RUN := mkdir -p $(WORK) && cd $(WORK) && $(abspath ../.venv/bin/ad-yolo)
 BASELINE := $(WORK)/baseline/recipe.json
 
-.PHONY: baseline ad-yolo-plus patchzero tools
+.PHONY: baseline ad-yolo-plus patchzero thermal-baseline kgat mtd hit-uav-baseline hit-uav-kgat tools
 .SECONDARY:
 
 baseline: $(WORK)/moving.png $(WORK)/static.png $(WORK)/car.png
@@ -20,6 +20,13 @@ ad-yolo-plus: $(WORK)/plus.png
 patchzero: $(WORK)/patchzero/recipe.json
 	cp $(WORK)/patchzero/segmenter.onnx patchzero/
 
+thermal-baseline kgat: %: $(WORK)/%.png
+	cp $(WORK)/$@/model.onnx $(WORK)/$@/model.pt $@/
+	cp $< $@/patch.png
+
+hit-uav-baseline hit-uav-kgat: %: $(WORK)/%/recipe.json
+	cp $(WORK)/$@/model.onnx $(WORK)/$@/model.pt $@/
+
 tools:
 	$(MAKE) -C .. .venv/has-tests
 
@@ -34,6 +41,8 @@ $(WORK)/behind/data.yaml: | tools
 	$(RUN) record --seed 4000 --rounds 110 --views 14 --scenario car-moving --left-behind --out behind
 $(WORK)/start/data.yaml: | tools
 	$(RUN) record --seed 5000 --rounds 130 --views 1 --scenario drone-static --left-behind --out start
+$(WORK)/more/data.yaml: | tools
+	$(RUN) record --seed 7000 --rounds 240 --views 6 --scenario drone-static car-moving drone-static --distance-m 12 --out more
 
 # The images of near and far whose names hold a word: all, or those of some scenarios.
 word_both :=
@@ -69,19 +78,24 @@ $(WORK)/car.png: $(WORK)/moving.png $(WORK)/behind/data.yaml
 	$(RUN) $(ATTACK) --objective miss --data behind --start moving.png --steps 800 --batch 16 --rate 0.15 --seed 17 --out car.png
 
 # The defences never see a patch that they are tested with.
-# ad-yolo-plus has three stages. Each later one also trains on what long attacks found against the one before.
+# ad-yolo-plus has five stages. Each later one also trains on what long attacks found against the one before.
 POOL := cd $(WORK) && ../.venv/bin/torchrun --nproc-per-node 2 --master-addr 127.0.0.1 --no-python ../.venv/bin/ad-yolo train \
     --method patch-pool --batch 10
 AGAIN := $(POOL) --data all.yaml --crop 256 --target-px 40:280
-$(WORK)/all.yaml: $(WORK)/both.yaml $(WORK)/start/data.yaml $(WORK)/behind/data.yaml
-	cd $(WORK) && { cat both.txt; for _ in 1 2 3; do ls start/images/*/*; done; ls behind/images/train/* | awk 'NR % 3 == 0'; } > all.txt
+$(WORK)/all.yaml: $(WORK)/both.yaml $(WORK)/start/data.yaml $(WORK)/behind/data.yaml $(WORK)/more/data.yaml
+	cd $(WORK) && { cat both.txt; for _ in 1 2 3; do ls start/images/*/*; done; ls behind/images/train/* | awk 'NR % 3 == 0'; ls more/images/train/*; } > all.txt
 	sed s/both.txt/all.txt/ $< > $@
-# The images whose target is at least 1.7 times as wide as it is high, and clear of the left and right edges.
-$(WORK)/side.yaml: $(WORK)/all.yaml
+# The images whose target is this many times as wide as it is high, and clear of the left and right edges.
+least_side := 1.7
+least_broad := 2.1
+$(WORK)/side.yaml $(WORK)/broad.yaml: $(WORK)/%.yaml: $(WORK)/all.yaml
 	cd $(WORK) && for image in $$(sort -u all.txt); do \
-	    awk -v image=$$image 'NR == 1 && $$1 == 0 && 640 * $$4 > 816 * $$5 && $$2 - $$4 / 2 > 0.002 && $$2 + $$4 / 2 < 0.998 { print image }' \
-	    $$(echo $$image | sed 's,/images/,/labels/,; s/jpg$$/txt/'); done > side.txt
-	sed s/all.txt/side.txt/ $< > $@
+	    awk -v image=$$image 'NR == 1 && $$1 == 0 && 640 * $$4 > 480 * $(least_$*) * $$5 && $$2 - $$4 / 2 > 0.002 && $$2 + $$4 / 2 < 0.998 { print image }' \
+	    $$(echo $$image | sed 's,/images/,/labels/,; s/jpg$$/txt/'); done > $*.txt
+	sed s/all.txt/$*.txt/ $< > $@
+$(WORK)/sides-twice.yaml: $(WORK)/side.yaml
+	cd $(WORK) && cat all.txt side.txt > sides-twice.txt
+	sed s/side.txt/sides-twice.txt/ $< > $@
 
 $(WORK)/plus1/recipe.json: $(BASELINE)
 	$(POOL) --weights baseline/model.pt --data both.yaml --steps 2600 --crop 224 --target-px 45:210 --seed 5 --out plus1
@@ -96,18 +110,67 @@ $(WORK)/side.png: $(WORK)/plus2/recipe.json $(WORK)/side.yaml
 $(WORK)/rear.png: $(WORK)/plus2/recipe.json
 	$(RUN) patch --weights plus2 --digital --objective miss --start cut.png --data behind --steps 1500 --rate 0.06 --seed 52 \
 	    --target-px 40:140 --out rear.png
-$(WORK)/plus/recipe.json: $(WORK)/side.png $(WORK)/rear.png
-	$(AGAIN) --weights plus2 --patch cut.png side.png rear.png --steps 1000 --attack-steps 120 --seed 9 --out plus
+$(WORK)/plus3/recipe.json: $(WORK)/side.png $(WORK)/rear.png
+	$(AGAIN) --weights plus2 --patch cut.png side.png rear.png --steps 1000 --attack-steps 120 --seed 9 --out plus3
+
+SIDE := patch --digital --objective miss --data side.yaml
+ALONE := train --method patch-pool --crop 256 --target-px 40:280
+$(WORK)/gap1.png: $(WORK)/plus3/recipe.json
+	$(RUN) $(SIDE) --weights plus3 --start grey --size 16 --steps 800 --rate 0.03 --seed 70 --target-px 70:260 --out gap1.png
+$(WORK)/gap2.png: $(WORK)/gap1.png
+	$(RUN) $(SIDE) --weights plus3 --start gap1.png --steps 1200 --rate 0.02 --seed 76 --target-px 70:260 --out gap2.png
+$(WORK)/gap.png: $(WORK)/gap2.png
+	$(RUN) $(SIDE) --weights plus3 --start gap2.png --steps 1500 --rate 0.03 --seed 78 --target-px 80:240 --out gap.png
+$(WORK)/plus4/recipe.json: $(WORK)/gap.png $(WORK)/sides-twice.yaml
+	$(RUN) $(ALONE) --weights plus3 --patch gap.png --data sides-twice.yaml --steps 3000 --attack-steps 120 --seed 10 --out plus4
+$(WORK)/new1.png: $(WORK)/plus4/recipe.json
+	$(RUN) $(SIDE) --weights plus4 --start grey --size 16 --steps 800 --rate 0.03 --seed 80 --target-px 70:260 --out new1.png
+$(WORK)/new.png: $(WORK)/new1.png
+	$(RUN) $(SIDE) --weights plus4 --start new1.png --steps 1600 --rate 0.025 --seed 81 --target-px 70:260 --out new.png
+$(WORK)/quiet.png: $(WORK)/plus4/recipe.json
+	$(RUN) patch --weights plus4 --digital --objective evade --data all.yaml --start grey --size 32 --steps 1200 --rate 0.04 --seed 82 \
+	    --target-px 50:240 --out quiet.png
+$(WORK)/further.png: $(WORK)/plus4/recipe.json
+	$(RUN) $(SIDE) --weights plus4 --start gap.png --steps 2000 --rate 0.04 --seed 83 --target-px 80:240 --out further.png
+$(WORK)/plus/recipe.json: $(WORK)/new.png $(WORK)/quiet.png $(WORK)/further.png
+	$(RUN) $(ALONE) --weights plus4 --patch gap.png new.png quiet.png further.png --data all.yaml --steps 1000 --attack-steps 100 --seed 11 --out plus
 
 $(WORK)/patchzero/recipe.json: $(BASELINE)
 	$(RUN) train --method patchzero --weights baseline/model.pt --data both.yaml --steps 800 --batch 12 --crop 160 \
 	    --attack-steps 40 --target-px 45:210 --seed 6 --out patchzero
 
 # Its own patch: coarse first, because a fine one gets nowhere from the start.
-OWN := patch --weights plus --digital --objective miss --data side.yaml
-$(WORK)/coarse.png: $(WORK)/plus/recipe.json
-	$(RUN) $(OWN) --start grey --size 16 --steps 800 --rate 0.03 --seed 70 --target-px 70:260 --out coarse.png
-$(WORK)/finer.png: $(WORK)/coarse.png
-	$(RUN) $(OWN) --start coarse.png --steps 1200 --rate 0.02 --seed 76 --target-px 70:260 --out finer.png
-$(WORK)/plus.png: $(WORK)/finer.png
-	$(RUN) $(OWN) --start finer.png --steps 1500 --rate 0.03 --seed 78 --target-px 80:240 --out plus.png
+OWN := patch --weights plus --digital --objective miss --data broad.yaml --target-px 70:260
+$(WORK)/coarse.png: $(WORK)/plus/recipe.json $(WORK)/broad.yaml
+	$(RUN) $(OWN) --start grey --size 16 --steps 800 --rate 0.03 --seed 90 --out coarse.png
+$(WORK)/plus.png: $(WORK)/coarse.png
+	$(RUN) $(OWN) --start coarse.png --steps 2000 --until-flat --rate 0.025 --seed 91 --out plus.png
+
+# The thermal models of the simulator. A folder in work/ is named with ./, or the shipped model would be meant.
+$(WORK)/heat/data.yaml: | tools
+	$(RUN) record --camera thermal --seed 6000 --rounds 150 --distance-m 10 --out heat
+$(WORK)/heat2/data.yaml: | tools
+	$(RUN) record --camera thermal --seed 6200 --rounds 150 --views 10 --distance-m 12 --out heat2
+$(WORK)/thermal-baseline/recipe.json: $(WORK)/heat/data.yaml $(WORK)/heat2/data.yaml
+	$(RUN) train --method standard --weights baseline --data heat heat2 --input-size 256x192 --steps 2200 --seed 12 --out thermal-baseline
+MTD := train --method mtd --weights ./thermal-baseline --data heat heat2 --batch 12 --steps 1500 --seed 13
+$(WORK)/kgat/recipe.json: $(WORK)/thermal-baseline/recipe.json
+	$(RUN) $(MTD) --kgat --out kgat
+mtd: $(WORK)/thermal-baseline/recipe.json
+	$(RUN) $(MTD) --out mtd
+seed_thermal-baseline := 14
+seed_kgat := 15
+$(WORK)/thermal-baseline.png $(WORK)/kgat.png: $(WORK)/%.png: $(WORK)/%/recipe.json
+	$(RUN) patch --weights ./$* --data heat2 --digital --objective miss --size 32 --steps 1000 --seed $(seed_$*) --out $*.png
+
+# Those of HIT-UAV. Its rare class other_vehicle counts as car.
+$(WORK)/hit.yaml: | tools
+	test -d "$(HIT_UAV)/images/train" || { echo "Set HIT_UAV to the set's folder, in YOLO layout."; exit 1; }
+	mkdir -p $(WORK)
+	printf 'path: %s\ntrain: images/train\nval: images/val\ntest: images/test\nnames: [person, car, bicycle, car]\n' "$$(realpath "$(HIT_UAV)")" > $@
+$(WORK)/hit1/recipe.json: $(WORK)/hit.yaml
+	$(RUN) train --method standard --data hit.yaml --input-size 640x512 --crop 160 --steps 7000 --out hit1
+$(WORK)/hit-uav-baseline/recipe.json: $(WORK)/hit1/recipe.json
+	$(RUN) train --method standard --weights hit1 --data hit.yaml --crop 256 --steps 1800 --seed 1 --out hit-uav-baseline
+$(WORK)/hit-uav-kgat/recipe.json: $(WORK)/hit-uav-baseline/recipe.json
+	$(RUN) train --method mtd --kgat --weights ./hit-uav-baseline --data hit.yaml --crop 160 --batch 12 --steps 5200 --seed 2 --out hit-uav-kgat

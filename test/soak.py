@@ -27,7 +27,7 @@ from support.probe import Probe  # noqa: E402
 from support.tools import Command, Simulator, rows, summary, wait_for  # noqa: E402
 
 EVERY_S, GROWTH = 12, 1.05
-NODES = ("airsim_bridge", "patch_attacker", "detector", "tracking_controller", "attack_logger")
+NODES = ("airsim_bridge", "patch_attacker", "detector", "tracking_controller", "attack_logger", "watchdog")
 
 
 class Faults:
@@ -48,7 +48,7 @@ class Faults:
             self.stops_s.append(next((at_s for at_s, command in since if command == Twist()), math.inf) - began_s)
 
     def node_hangs(self):
-        self._freeze(self.run.node(self.rng.choice(NODES[1:4])), self.rng.uniform(0.8, 3))
+        self._freeze(self.run.node(self.rng.choice(NODES[:4])), self.rng.uniform(0.8, 3))
 
     def simulator_stalls(self):
         self._freeze(self.simulator.handle(), self.rng.choice([1, 3, 12]))

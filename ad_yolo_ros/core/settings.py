@@ -179,6 +179,11 @@ class Settings(BaseModel):
         return self.source_kind in ("builtin", "airsim")
 
     @property
+    def drives_outside(self) -> bool:
+        """A vehicle that would go on moving if this run ended."""
+        return self.drive and self.source_kind in ("airsim", "topic")
+
+    @property
     def address(self) -> tuple[str, int]:
         try:
             parts = urlsplit(self.source)

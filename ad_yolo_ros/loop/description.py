@@ -64,7 +64,8 @@ class Description:
     @property
     def nodes(self) -> dict[str, list[str]]:
         stages = TRACKING_NODES if self.settings.tracking_only else STAGE_NODES
-        return {name: self._command(name) for name in (self.gate, *stages)}
+        guards = ("watchdog",) if self.settings.drives_outside else ()
+        return {name: self._command(name) for name in (self.gate, *stages, *guards)}
 
     @property
     def banner(self) -> str:
@@ -85,7 +86,7 @@ class Description:
         how = f"was killed by signal {-status}" if status < 0 else f"exited with status {status}"
         full = f"the disk of '{self.folder}' is full; the rows so far are whole, and ad-yolo report reads them"
         cause = full if status == NO_ROOM else note_ending(self.folder, f"node {name} {how}")
-        if name == self.gate and self.settings.drive and self.settings.source_kind in ("airsim", "topic"):
+        if name == self.gate and self.settings.drives_outside:
             stop = subprocess.run(
                 self._command("emergency_stop"), env=os.environ | self.environment, start_new_session=True, check=False
             )

@@ -53,8 +53,6 @@ class SourceNode(StageNode):
         elif decal_of(self.settings) is not None:
             self._twins = self.create_publisher(Image, topics.CLEAN_TWIN, RECENT)
             listeners |= {self._images: ("patch_attacker",), self._twins: logger}
-        self.say_ready(listeners)
-        self.create_timer(START_S, self._check_started)
 
         self._gate = Gate(self.settings)
         self._stopped_s = 0.0
@@ -62,7 +60,10 @@ class SourceNode(StageNode):
         self.subscribe(TwistStamped, topics.CMD_REQUEST, self._on_request, NEWEST)
         if self.settings.drive and self.settings.source_kind != "file":
             self._cmd_vel = CmdVel(self)
+            listeners |= {self._cmd_vel.publisher: ("watchdog",)} if self.settings.drives_outside else {}
         self.create_timer(GATE_TICK_S, self.watch)
+        self.say_ready(listeners)
+        self.create_timer(START_S, self._check_started)
 
     def wait_for_everyone(self) -> None:
         while not self.everyone_ready.wait(0.05) and not stopping.is_set():

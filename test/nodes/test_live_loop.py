@@ -181,7 +181,7 @@ def test_the_bridge_outlasts_empty_frames_and_a_restart(tmp_path):
     assert any("No frames came" in note for note in summary(tmp_path)["cautions"])
 
 
-@pytest.mark.parametrize("fault", ["controller hangs", "gate dies", "ctrl-c"])
+@pytest.mark.parametrize("fault", ["controller hangs", "gate hangs", "gate dies", "ctrl-c"])
 def test_a_car_that_keeps_its_last_throttle_is_braked(tmp_path, fault):
     with (
         Simulator("car-moving") as simulator,
@@ -197,14 +197,16 @@ def test_a_car_that_keeps_its_last_throttle_is_braked(tmp_path, fault):
             assert "another run is using" in ad_yolo("run", f"source:={server.url}", check=False).stderr
         {
             "controller hangs": controller.suspend,
+            "gate hangs": run.node("airsim_bridge").suspend,
             "gate dies": run.node("airsim_bridge").kill,
             "ctrl-c": run.process.terminate,
         }[fault]()
         wait_for(lambda: airsim.car_speed_mps() == 0, "the car to stop", 20)
-        wait_for(lambda: airsim.has_control() == (fault == "controller hangs"), "control to be released", 20)
+        wait_for(lambda: airsim.has_control() == fault.endswith("hangs"), "control to be released", 20)
         last_controls = [arguments[0] for name, arguments in server.requests if name == "setCarControls"][-1]
-        if fault == "controller hangs":
+        if fault.endswith("hangs"):
             controller.resume()
+            run.node("airsim_bridge").resume()
     assert (last_controls["throttle"], last_controls["brake"]) == (0, 1)
 
 

@@ -82,13 +82,14 @@ def test_tracking_alone_follows_an_odd_camera_and_stops_for_each_fault(probe, sh
 
     with Command("run", "source:=/r1/cam/image/compressed", *DRIVING[1:], *settings.split(), f"out:={tmp_path}") as run:
         stops_after(lambda: jpeg.append(b"torn"))
-        assert len(run.children()) == 3
+        assert len(run.children()) == 4
         assert "another run is driving" in ad_yolo("run", *DRIVING, "cmd_vel_topic:=/base/cmd", check=False).stderr
         jpeg.pop()
         for text in ("{", '{"stage": "detector", "stamp_ns": NaN}'):
             junk.publish(String(data=text))
-        stops_after(run.node("detector").suspend)
-        run.node("detector").resume()
+        for name in ("detector", "camera_relay"):  # the second holds the gate
+            stops_after(run.node(name).suspend)
+            run.node(name).resume()
         stops_after(run.node("tracking_controller").kill)
         assert run.end() == 1
     assert "not an image that can be decoded" in run.err
