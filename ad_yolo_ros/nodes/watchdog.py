@@ -1,7 +1,7 @@
 """Stops a moving vehicle whose gate has fallen silent.
 
 The gate shares a process with the frames. A node that hangs while it holds a lock in Fast DDS's shared memory blocks
-that process for seconds, so this one sends nothing to any node but the gate.
+that process for seconds, so this one keeps clear of the other nodes.
 """
 
 from __future__ import annotations
@@ -45,7 +45,7 @@ class Watchdog(StageNode):
         if time.monotonic() < self._due_s:
             return
         if not self._braked and self.settings.source_kind == "airsim" and self.settings.vehicle_kind == "car":
-            self.in_background(self._brake)  # a multirotor's command runs out by itself
+            self._brake()  # first, as the bridge hears cmd_vel and can block it. A multirotor's command runs out.
         self._cmd_vel.send(STOP)
         self._braked = True
         if time.monotonic() > self._due_s + REPEAT_S:
