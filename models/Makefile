@@ -139,12 +139,18 @@ $(WORK)/patchzero/recipe.json: $(BASELINE)
 	$(RUN) train --method patchzero --weights baseline/model.pt --data both.yaml --steps 800 --batch 12 --crop 160 \
 	    --attack-steps 40 --target-px 45:210 --seed 6 --out patchzero
 
-# Its own patch: coarse first, because a fine one gets nowhere from the start.
-OWN := patch --weights plus --digital --objective miss --data broad.yaml --target-px 70:260
-$(WORK)/coarse.png: $(WORK)/plus/recipe.json $(WORK)/broad.yaml
-	$(RUN) $(OWN) --start grey --size 16 --steps 800 --rate 0.03 --seed 90 --out coarse.png
-$(WORK)/plus.png: $(WORK)/coarse.png
-	$(RUN) $(OWN) --start coarse.png --steps 2000 --until-flat --rate 0.025 --seed 91 --out plus.png
+# Its own patch: coarse first, and then again and again, because the loss stays flat for thousands of steps.
+OWN := patch --weights plus --digital --objective miss --data broad.yaml
+$(WORK)/own1.png: $(WORK)/plus/recipe.json $(WORK)/broad.yaml
+	$(RUN) $(OWN) --start grey --size 16 --steps 800 --rate 0.03 --seed 90 --target-px 70:260 --out own1.png
+$(WORK)/own2.png: $(WORK)/own1.png
+	$(RUN) $(OWN) --start own1.png --steps 2000 --until-flat --rate 0.025 --seed 91 --target-px 70:260 --out own2.png
+$(WORK)/own3.png: $(WORK)/own2.png
+	$(RUN) $(OWN) --start own2.png --steps 2500 --rate 0.04 --seed 97 --target-px 80:240 --out own3.png
+$(WORK)/own4.png: $(WORK)/own3.png
+	$(RUN) $(OWN) --start own3.png --steps 2500 --rate 0.04 --seed 98 --target-px 80:240 --out own4.png
+$(WORK)/plus.png: $(WORK)/own4.png
+	$(RUN) $(OWN) --start own4.png --steps 2000 --rate 0.03 --seed 99 --target-px 80:240 --out plus.png
 
 # The thermal models of the simulator. A folder in work/ is named with ./, or the shipped model would be meant.
 $(WORK)/heat/data.yaml: | tools
