@@ -13,6 +13,7 @@ from ad_yolo_ros.core.boxes import Box
 from ad_yolo_ros.core.settings import SCENARIOS, parse
 from ad_yolo_ros.data.labelled import LabelledSet
 from ad_yolo_ros.data.thermal import is_grey
+from ad_yolo_ros.loop import demo
 from ad_yolo_ros.score.evaluation import VARIED, cautions
 from support.tools import ad_yolo, rows, summary
 
@@ -75,12 +76,12 @@ def test_pgd_in_the_loop_is_scored_beside_noise(tmp_path):
     assert [row["patched"] for row in rows(next(tmp_path.glob("rounds/1-*")))] == list("00000111")
 
 
-def test_the_thermal_demo_loses_the_car_under_pgd_and_keeps_it_with_kgat(tmp_path):
-    ad_yolo("demo", "--thermal", "--out", tmp_path)
-    clean, attacked, defended = (summary(tmp_path / name) for name in ("clean", "attacked", "defended"))
-    assert min(clean["track_kept"], defended["track_kept"]) >= 0.95
-    assert attacked["track_kept"] <= 0.3
-    assert (defended["settings"]["camera"], defended["patch_coverage"]) == ("thermal", 1)
+def test_in_the_thermal_demo_pgd_blinds_the_baseline_and_not_kgat(tmp_path, monkeypatch):
+    monkeypatch.setattr(demo, "DURATION_S", 1.0)
+    demo.demo({"out": str(tmp_path)}, thermal=True)
+    runs = [summary(tmp_path / name) for name in ("clean", "attacked", "defended")]
+    assert [(run["recall"], run["patch_coverage"]) for run in runs] == [(1, None), (0, 1), (1, 1)]
+    assert {run["settings"]["camera"] for run in runs} == {"thermal"}
     assert "weights kgat, attack hide" in (tmp_path / "report.html").read_text()
 
 
