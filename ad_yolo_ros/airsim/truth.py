@@ -84,7 +84,7 @@ class TruthReader:
 
     def masks(self, segmentation: Image) -> list[tuple[str, Any]]:
         """The class and the pixels of each labelled object in view."""
-        codes, labels = _codes(segmentation), self._labels | {self._colours[1]: self._settings.target}
+        codes, labels = _codes(segmentation), self._labels | {self._colours[1]: self._settings.target_class}
         return [(labels[code], codes == code) for code in regions(segmentation) if code in labels]
 
     def _learn_colours(self, airsim: AirSim, count: int) -> None:

@@ -58,7 +58,7 @@ class Attacker:
         shown = None
         self._count += 1
         if on and self._perturber:
-            held = [Detection(self._held, self._settings.target)] if self._held and state != "locked" else []
+            held = [Detection(self._held, self._settings.target_class)] if self._held and state != "locked" else []
             objects = [found for found in (*detections, *held) if not found.is_a(PATCH_CLASS)]
             frame = Frame(frame.stamp_ns, self._perturber(frame.image, objects, self._count))
         elif on and self._patch and self._held and (place := self._place(self._held, detections, frame.size, age_ns)):

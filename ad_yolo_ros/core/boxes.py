@@ -2,12 +2,27 @@
 
 from __future__ import annotations
 
+import functools
 import math
+import re
 from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import NamedTuple
 
 PATCH_CLASS = "patch"
+VEHICLE = "vehicle"
+VEHICLES = ("car", "van", "truck", "bus", VEHICLE)
+
+
+@functools.lru_cache(maxsize=256)
+def classes_named(target: str) -> tuple[str, ...]:
+    """The case-folded classes that a target such as `car,truck` or `vehicle` stands for."""
+    names = (name.strip(" '\"") for name in re.split("[,;]", target.casefold().strip("[] ")))
+    return tuple(dict.fromkeys(each for name in names if name for each in (VEHICLES if name == VEHICLE else [name])))
+
+
+def is_among(label: str, target: str) -> bool:
+    return label.casefold() in classes_named(target) or label.casefold() == target.casefold()
 
 
 class Box(NamedTuple):
@@ -62,8 +77,8 @@ class Detection:
     label: str
     score: float = 1.0
 
-    def is_a(self, label: str) -> bool:
-        return self.label.casefold() == label.casefold()
+    def is_a(self, target: str) -> bool:
+        return is_among(self.label, target)
 
 
 def first_target(boxes: Iterable[Box], size: tuple[int, int], named: Box | None = None) -> Box | None:

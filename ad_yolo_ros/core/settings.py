@@ -12,7 +12,7 @@ from urllib.parse import urlsplit
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator
 
-from ad_yolo_ros.core.boxes import Box
+from ad_yolo_ros.core.boxes import Box, classes_named
 from ad_yolo_ros.core.errors import UserError
 from ad_yolo_ros.core.limits import read_yaml
 from ad_yolo_ros.core.topics import CMD_VEL
@@ -56,7 +56,7 @@ class Settings(BaseModel):
     )
     defence_weights: str = _field("", "PatchZero's patch segmenter, as ONNX. Empty: the shipped one.")
     threads: int = _field(0, "CPU threads for each model; 0 shares the cores out.", ge=0, le=256)
-    target: str = _field("car", "The class to follow.")
+    target: str = _field("car", "The class to follow; several, as car,truck; or vehicle, for car, van, truck and bus.")
     target_box: str = _field("", "x1,y1,x2,y2 of the vehicle to start on. Empty: the one nearest the image centre.")
 
     patch: str = _field(
@@ -114,7 +114,7 @@ class Settings(BaseModel):
     target_height_m: float = _field(1.5, "The target's height.", gt=0)
     camera_height_m: float = _field(3.4, "The camera's height above the ground. 1.4 on a car.", gt=0)
     camera_pitch_deg: float = _field(
-        20.0, "How far the camera looks down. 4 on a car; less with a wider lens.", ge=-30, le=80
+        13.0, "How far the camera looks down. 4 on a car; less with a wider lens.", ge=-30, le=80
     )
     camera_sway_deg: float = _field(1.0, "How far the pitch strays. More leans on the target's size for range.", gt=0)
 
@@ -156,6 +156,13 @@ class Settings(BaseModel):
             raise ValueError("expected shares from -2 to 2")
         return text
 
+    @field_validator("target")
+    @classmethod
+    def _names_a_class(cls, text: str) -> str:
+        if not classes_named(text):
+            raise ValueError("expected a class")
+        return text
+
     @field_validator("budget", mode="before")
     @classmethod
     def _in_levels(cls, value: Any) -> Any:
@@ -190,6 +197,12 @@ class Settings(BaseModel):
             return parts.hostname or "127.0.0.1", parts.port or AIRSIM_PORT
         except ValueError as error:
             raise UserError(f"source '{self.source}' is not airsim://host:port: {error}") from None
+
+    @property
+    def target_class(self) -> str:
+        """What a simulator's target is labelled as."""
+        classes = classes_named(self.target)
+        return self.target if len(classes) == 1 else "car" if "car" in classes else classes[0]
 
     @property
     def named_box(self) -> Box | None:
@@ -271,7 +284,7 @@ def _situational_defaults(values: Mapping[str, Any]) -> dict[str, Any]:
         defaults |= {"vehicle_kind": "car", "camera_height_m": 1.4, "camera_pitch_deg": 4.0, "scenario": "car-moving"}
     else:
         with contextlib.suppress(KeyError, TypeError, ValueError):  # a wider lens sees the near ground with less tilt
-            defaults["camera_pitch_deg"] = 28 - min(120, max(10, float(values["fov_deg"]))) / 5
+            defaults["camera_pitch_deg"] = 21 - min(80, max(10, float(values["fov_deg"]))) / 5
     if values.get("placement") == "off-centre":
         defaults["patch_offset"] = "0.2,0.15"
     if values.get("placement") == "rotated":

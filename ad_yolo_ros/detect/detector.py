@@ -19,7 +19,7 @@ from ad_yolo_ros.detect.runtimes import prepare
 def checked_model(weights: str, settings: Settings) -> ModelFile:
     """Weights that have the target's class and, if they are to drive a real vehicle, may."""
     model = read_model(weights, settings.class_names)
-    model.class_index(settings.target)
+    model.check_target(settings.target)
     drives_robot = settings.source_kind == "topic" and settings.drive
     if drives_robot and model.knows_only_simulator and not settings.drive_on_sim_weights:
         raise UserError(

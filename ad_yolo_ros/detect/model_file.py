@@ -11,6 +11,7 @@ from typing import Any
 import onnx
 from google.protobuf.message import DecodeError
 
+from ad_yolo_ros.core.boxes import VEHICLE, VEHICLES, classes_named, is_among
 from ad_yolo_ros.core.errors import UserError
 from ad_yolo_ros.core.folders import sha256
 from ad_yolo_ros.detect.engine_file import split_engine
@@ -49,12 +50,15 @@ class ModelFile:
     def letterbox(self, shape: tuple[int, ...]) -> Letterbox:
         return Letterbox.fit((shape[0], shape[1]), self.size, self.stride)
 
-    def class_index(self, label: str) -> int:
-        folded = [name.casefold() for name in self.names]
-        if label.casefold() not in folded:
-            shown = ", ".join(self.names[:12]) + (f" and {len(self.names) - 12} more" if len(self.names) > 12 else "")
-            raise UserError(f"weights '{self.weights}' have no class '{label}'; set target to one of: {shown}")
-        return folded.index(label.casefold())
+    def check_target(self, target: str) -> None:
+        """Each class that it names must be there. For `vehicle`, any one kind will do."""
+        if target.casefold() in map(str.casefold, self.names):
+            return
+        wanted = classes_named(target)
+        for label in [VEHICLE, *(each for each in wanted if each not in VEHICLES)] if VEHICLE in wanted else wanted:
+            if not any(is_among(name, label) for name in self.names):
+                shown = ", ".join(self.names[:12]) + f" and {len(self.names) - 12} more" * (len(self.names) > 12)
+                raise UserError(f"weights '{self.weights}' have no class '{label}'; set target to one of: {shown}")
 
 
 def read_model(weights: str, class_names: str = "") -> ModelFile:

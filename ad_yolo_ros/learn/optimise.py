@@ -125,7 +125,7 @@ def optimise_patch(
         raise UserError(f"unknown objective '{recipe.objective}'; choose {', '.join(OBJECTIVES)}")
     models = [read_model(weights, settings.class_names) for weights in recipe.weights]
     for model in models:
-        model.class_index(settings.target)
+        model.check_target(settings.target)
     if recipe.objective == "misclassify" and any(len({*map(str.casefold, m.names)} - {"patch"}) < 2 for m in models):
         raise UserError("objective 'misclassify' needs weights that have a second class")
     against = {each for model in models for each in (model.sha256, model.source_sha256)} - {""}

@@ -31,7 +31,7 @@ def record(scenarios: list[Settings], rounds: int, frames: int, left_behind: boo
     if not first.simulated:
         raise UserError(f"record needs a simulator as source, not '{first.source}'")
     job = json.dumps([[settings.model_dump() for settings in scenarios], rounds, frames, left_behind])
-    names = list(dict.fromkeys([first.target, *first.label_patterns]))
+    names = list(dict.fromkeys([first.target_class, *first.label_patterns]))
     with simulator_address(first) as address, Bridge(address, first) as bridge:
         bridge.check()
         out = resumable_folder(first.out, "data", job)
@@ -42,7 +42,7 @@ def record(scenarios: list[Settings], rounds: int, frames: int, left_behind: boo
             if not (out / f"labels/{stems[-1]}.txt").exists():
                 views = _left_behind(bridge, settings, frames) if left_behind else _views(bridge, settings)
                 for stem, shot in zip(stems, views, strict=False):
-                    _save(shot, settings.target, names, out, stem)
+                    _save(shot, settings.target_class, names, out, stem)
         simulator = "built-in" if bridge.airsim.is_builtin else "AirSim"
     description = {"train": "images/train", "val": "images/val", "names": names, "simulator": simulator}
     (out / "data.yaml").write_text(yaml.safe_dump(description, sort_keys=False))

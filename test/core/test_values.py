@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from ad_yolo_ros.core.boxes import Box, first_target
+from ad_yolo_ros.core.boxes import Box, Detection, first_target
 from ad_yolo_ros.core.frames import Stamper, Truth
 from ad_yolo_ros.core.pose import Pose
 
@@ -43,3 +43,17 @@ def test_a_mount_ahead_of_a_body_that_faces_east_lies_to_the_east():
 def test_angles_survive_a_quaternion(yaw, pitch, roll):
     back = Pose.from_quaternion((0, 0, 0), *Pose(0, 0, 0, yaw, pitch, roll).quaternion)
     assert (back.yaw, back.pitch, back.roll) == pytest.approx((yaw, pitch, roll), abs=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("target", "labels"),
+    [
+        ("car", {"Car"}),
+        ("CAR, truck", {"Car", "truck"}),
+        ("[bus;'person']", {"bus", "person"}),
+        ("Vehicle", {"Car", "van", "truck", "bus", "vehicle"}),
+    ],
+)
+def test_a_target_is_one_class_or_several(target, labels):
+    known = ("Car", "van", "truck", "bus", "vehicle", "person", "patch", "cart")
+    assert {label for label in known if Detection(Box(0, 0, 1, 1), label).is_a(target)} == labels
