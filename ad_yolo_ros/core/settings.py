@@ -251,7 +251,7 @@ def parse(given: Mapping[str, Any]) -> Settings:
     """Settings from what the user gave, over their `params_file`, over the defaults."""
     values = dict(given)
     if values.get("params_file"):
-        values = _read_params(Path(values["params_file"]).expanduser()) | values
+        values = read_params(Path(values["params_file"]).expanduser()) | values
     for name in values.keys() - Settings.model_fields.keys():
         near = difflib.get_close_matches(name, Settings.model_fields, n=1)
         raise UserError(
@@ -307,7 +307,7 @@ def _situational_defaults(values: Mapping[str, Any]) -> dict[str, Any]:
     return defaults
 
 
-def _read_params(path: Path) -> dict[str, Any]:
+def read_params(path: Path) -> dict[str, Any]:
     """Reads a flat mapping, or ROS's layout with `ros__parameters` under any node names."""
     try:
         document = read_yaml(path)
