@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import math
+import re
 from typing import Any
 
 import cv2
@@ -28,6 +30,11 @@ ENCODINGS: dict[str, tuple[int, int, int | None]] = {
     **dict.fromkeys(("yuv422_yuy2", "yuyv"), (1, 2, cv2.COLOR_YUV2BGR_YUY2)),
 }
 """Bytes a value, values a pixel, and the conversion to BGR."""
+RECTIFIED = re.compile(r"(?<![a-z])(rect(ified)?|undist[a-z]*)(?![a-z])", re.IGNORECASE)
+OFF_CENTRE = 0.1
+"""As a share of the side. A lens is centred to a few per cent, so a K that is further off is for another size."""
+OTHER_SHAPE = 0.02
+"""An image may be scaled after calibration. If its shape differs by more than this, it was cropped."""
 
 
 def stamp_ns(message: Any) -> int:
@@ -68,11 +75,54 @@ def _decompressed(message: Any, name: str) -> Image:
     return np.ascontiguousarray(image[..., ::-1]) if "compressed rgb" in stored else image
 
 
-def intrinsics_of(message: Any) -> Intrinsics | None:
-    """None for an uncalibrated camera, which sends zeros."""
-    fx, _, cx, _, fy, cy = (float(value) for value in (message.k if hasattr(message, "k") else message.K)[:6])
-    usable = np.isfinite([fx, fy, cx, cy]).all() and min(fx, fy, message.width, message.height) > 0
-    return Intrinsics(message.width, message.height, fx, fy, cx, cy) if usable else None
+def intrinsics_of(message: Any, image_topic: str = "") -> Intrinsics | None:
+    """Of the image as it is sent: within the ROI, and binned. None for an uncalibrated camera, which sends zeros.
+
+    It checks nothing. For a camera's own CameraInfo, call `intrinsics_for`.
+    """
+    sensor = _sensor(message, image_topic)
+    return sensor and _window(sensor, message)
+
+
+def intrinsics_for(message: Any, size: tuple[int, int], image_topic: str) -> Intrinsics | None:
+    """For an image of this width and height. A calibration that was made for another image is a `UserError`."""
+    if (sensor := _sensor(message, image_topic)) is None:
+        return None
+    camera, (left, top, width, height) = _window(sensor, message), _roi(message)
+    whole = f"{sensor.width}×{sensor.height}"
+    if max(abs(sensor.cx / sensor.width - 0.5), abs(sensor.cy / sensor.height - 0.5)) > OFF_CENTRE:
+        cause = f"its principal point ({sensor.cx:.0f}, {sensor.cy:.0f}) is far from the middle of {whole}"
+    elif left + width > sensor.width or top + height > sensor.height:
+        cause = f"its ROI of {width}×{height} at ({left}, {top}) reaches outside {whole}"
+    elif abs(size[0] * camera.height / (size[1] * camera.width) - 1) > OTHER_SHAPE:
+        cause = f"it is for {camera.width}×{camera.height}, which is another shape"
+    else:
+        return camera.resized(*size)
+    raise UserError(
+        f"the camera_info of {image_topic} does not fit its {size[0]}×{size[1]} image: {cause}; "
+        "calibrate at this size, or give the crop as the ROI"
+    )
+
+
+def _sensor(message: Any, image_topic: str) -> Intrinsics | None:
+    """P describes a rectified image and K a raw one, and only the topic's name tells which this is."""
+    k, p = (message.k, message.p) if hasattr(message, "k") else (message.K, message.P)
+    raw, rectified = (k[0], k[4], k[2], k[5]), (p[0], p[5], p[2], p[6])
+    for values in (rectified, raw) if RECTIFIED.search(image_topic) else (raw, rectified):
+        if all(map(math.isfinite, values)) and min(*values[:2], message.width, message.height) > 0:
+            return Intrinsics(message.width, message.height, *map(float, values))
+    return None
+
+
+def _roi(message: Any) -> tuple[int, int, int, int]:
+    roi = message.roi
+    return roi.x_offset, roi.y_offset, roi.width or message.width, roi.height or message.height
+
+
+def _window(sensor: Intrinsics, message: Any) -> Intrinsics:
+    left, top, width, height = _roi(message)
+    cropped = Intrinsics(width, height, sensor.fx, sensor.fy, sensor.cx - left, sensor.cy - top)
+    return cropped.resized(max(1, width // (message.binning_x or 1)), max(1, height // (message.binning_y or 1)))
 
 
 def camera_info_fields(camera: Intrinsics) -> dict[str, Any]:
@@ -89,4 +139,4 @@ def camera_info_fields(camera: Intrinsics) -> dict[str, Any]:
 
 def camera_info_topic(image_topic: str) -> str:
     """By ROS's convention it lies beside the image topic."""
-    return image_topic.removesuffix("/compressed").rpartition("/")[0] + "/camera_info"
+    return re.sub("/(compressed|ffmpeg|foxglove)$", "", image_topic).rpartition("/")[0] + "/camera_info"
