@@ -1,6 +1,6 @@
 """One file of a bag as topics and raw messages: MCAP, sqlite3 or ROS 1, whole or cut off.
 
-No metadata or type definitions are needed, since only stock message types are read.
+No metadata or type definitions are needed, since only well-known message types are read.
 """
 
 from __future__ import annotations
@@ -34,10 +34,18 @@ MESSAGE, BAG_HEADER, CHUNK, CONNECTION = b"\x02", b"\x03", b"\x05", b"\x07"
 class Topic(NamedTuple):
     name: str
     kind: str
+    is_ros1: bool
+    """How its messages are serialised, which the kind of file does not settle."""
+    definition: str = ""
+
+    @classmethod
+    def of(cls, name: str, kind: str, encoding: str, definition: bytes = b"") -> Topic:
+        kind = kind.replace("/", "/msg/") if kind.count("/") == 1 else kind
+        return cls(name, kind, encoding in ("ros1", "rosbag_v2"), definition.decode(errors="replace"))
 
 
 class Raw(NamedTuple):
-    topic: str
+    topic: Topic
     logged_ns: int
     data: bytes
 
@@ -51,22 +59,22 @@ class BagFile:
     def __init__(self, path: Path) -> None:
         self.path, self.fault = path, ""
         self._name = path.name.lower().removesuffix(".zstd").removesuffix(".active")
-        self.is_ros1 = self._name.endswith(".bag")
+        self._is_ros1 = self._name.endswith(".bag")
 
     def topics(self) -> dict[str, str]:
         """From the index. A file that has lost its index is read through."""
-        return dict(item for item in self._items(None) if isinstance(item, Topic))
+        return {item.name: item.kind for item in self._items(None) if isinstance(item, Topic)}
 
     def messages(self, topics: Collection[str]) -> Iterator[Raw]:
         """In the order in which they were recorded."""
-        return (item for item in self._items(topics) if isinstance(item, Raw) and item.topic in topics)
+        return (item for item in self._items(topics) if isinstance(item, Raw) and item.topic.name in topics)
 
     def _items(self, wanted: Collection[str] | None) -> Items:
-        self.fault, read = "", _ros1 if self.is_ros1 else _mcap if self._name.endswith(".mcap") else _sqlite
+        self.fault, read = "", _ros1 if self._is_ros1 else _mcap if self._name.endswith(".mcap") else _sqlite
         with self._unpacked() as path:
             try:
                 for item in read(path, wanted):
-                    if isinstance(item, Raw) and not self.is_ros1 and item.data.startswith(ZSTD_MAGIC):
+                    if isinstance(item, Raw) and not self._is_ros1 and item.data.startswith(ZSTD_MAGIC):
                         item = item._replace(data=_inflated(item.data, "zstd"))
                     yield item
             except (PermissionError, FileNotFoundError):
@@ -113,13 +121,16 @@ def _sqlite(path: Path, wanted: Collection[str] | None) -> Items:
     address = f"{path.absolute().as_uri()}?{way}"
     with contextlib.closing(sqlite3.connect(address, uri=True, check_same_thread=False)) as database:
         database.execute("pragma writable_schema=on")  # or a file that is shorter than its header says is refused
-        rows = database.execute("select id, name, type from topics").fetchall()
-        yield from (Topic(str(name), str(kind)) for _, name, kind in rows)
-        names = {int(number): name for number, name, _ in rows if name in (wanted or ())}
-        if names:
-            chosen = f"from messages not indexed where topic_id in ({','.join(map(str, names))}) order by id"
+        rows = database.execute("select id, name, type, serialization_format from topics").fetchall()
+        topics = {int(number): Topic.of(*map(str, rest)) for number, *rest in rows}
+        yield from topics.values()
+        if numbers := [str(number) for number, topic in topics.items() if topic.name in (wanted or ())]:
+            chosen = f"from messages not indexed where topic_id in ({','.join(numbers)}) order by id"
             for number, logged_ns, data in database.execute(f"select topic_id, timestamp, data {chosen}"):
-                yield Raw(names[number], int(logged_ns), bytes(data))
+                yield Raw(topics[number], int(logged_ns), bytes(data))
+        # SQLite reads the missing part of a page as zeros.
+        if path.stat().st_size % database.execute("pragma page_size").fetchone()[0]:
+            raise EOFError("it ends within a page")
 
 
 def _mcap(path: Path, wanted: Collection[str] | None) -> Items:
@@ -128,16 +139,17 @@ def _mcap(path: Path, wanted: Collection[str] | None) -> Items:
         with contextlib.suppress(Exception):  # the file is read through instead, which meets the same damage
             index = SeekingReader(file, record_size_limit=MAX_MESSAGE_BYTES).get_summary() if wanted is None else None
         file.seek(0)
-        kinds, names = {0: ""}, {}
+        schemas, topics = {0: ("", b"")}, {}
         listed = [*index.schemas.values(), *index.channels.values()] if index and index.channels else None
         for record in listed or _mcap_records(file):
             if isinstance(record, records.Schema):
-                kinds[record.id] = record.name
+                schemas[record.id] = record.name, record.data
             elif isinstance(record, records.Channel):
-                names[record.id] = record.topic
-                yield Topic(record.topic, kinds[record.schema_id])
+                kind, definition = schemas[record.schema_id]
+                topics[record.id] = Topic.of(record.topic, kind, record.message_encoding, definition)
+                yield topics[record.id]
             elif isinstance(record, records.Message):
-                yield Raw(names[record.channel_id], record.log_time, record.data)
+                yield Raw(topics[record.channel_id], record.log_time, record.data)
 
 
 def _mcap_records(file: IO[bytes]) -> Iterator[Any]:
@@ -154,18 +166,21 @@ def _ros1(path: Path, wanted: Collection[str] | None) -> Items:
     with path.open("rb") as file:
         if file.read(len(ROS1_MAGIC)) != ROS1_MAGIC:
             raise ValueError("it does not start as a ROS 1 bag does")
-        names, index_at, closed = {}, 0, False
+        topics, index_at, closed = {}, 0, False
         for header, data in _ros1_records(file):
             if header["op"] == BAG_HEADER:
                 (index_at,) = struct.unpack("<Q", header["index_pos"])
                 if closed := 0 < index_at < path.stat().st_size:
                     file.seek(index_at if wanted is None else file.tell())
             elif header["op"] == CONNECTION:
-                names[header["conn"]] = name = header["topic"].decode()
-                yield Topic(name, _fields(data)["type"].decode().replace("/", "/msg/"))
+                about = _fields(data)
+                topics[header["conn"]] = topic = Topic.of(
+                    header["topic"].decode(), about["type"].decode(), "ros1", about.get("message_definition", b"")
+                )
+                yield topic
             elif header["op"] == MESSAGE:
                 seconds, nanoseconds = struct.unpack("<II", header["time"])
-                yield Raw(names[header["conn"]], seconds * 10**9 + nanoseconds, data)
+                yield Raw(topics[header["conn"]], seconds * 10**9 + nanoseconds, data)
         if not closed:
             raise ValueError("it has no index")
 

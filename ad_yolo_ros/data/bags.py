@@ -7,8 +7,6 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from rosbags.typesys import Stores, get_typestore
-
 from ad_yolo_ros.core import topics
 from ad_yolo_ros.core.errors import UserError, one_line
 from ad_yolo_ros.core.frames import Frame, Intrinsics, Shot
@@ -16,7 +14,9 @@ from ad_yolo_ros.core.limits import read_yaml
 from ad_yolo_ros.core.records import TruthRecord, from_json
 from ad_yolo_ros.data import messages
 from ad_yolo_ros.data.bag_files import SUFFIXES, BagFile
+from ad_yolo_ros.data.image_topics import ImageTopic, Picture
 from ad_yolo_ros.data.images import natural_key
+from ad_yolo_ros.data.message_types import VIDEO_TYPES, deserializer
 
 LOOK_AHEAD = 30
 """How many frames may come between a frame and its truth or its clean twin."""
@@ -53,13 +53,14 @@ class Bag:
         self._types = types = {name: kind for part in self._parts for name, kind in part.topics().items()}
         if not types and (cause := next((part.fault for part in self._parts if part.fault), "".join(self.faults[:1]))):
             raise UserError(f"bag '{path}' cannot be read: {cause}")
-        self._images = sorted(name for name, kind in types.items() if kind in messages.IMAGE_TYPES)
+        self._images = sorted(name for name, kind in types.items() if kind in {*messages.IMAGE_TYPES, *VIDEO_TYPES})
         if not self._images:
             raise UserError(f"bag '{path}' has no image topic; it has: {', '.join(sorted(types)) or 'no topics'}")
         # A bag that we recorded holds camera, attacked and truth topics side by side in one namespace.
         ours = next(
             (n.removesuffix(topics.TRACE) for n in types if n.removesuffix(topics.TRACE) + topics.CAMERA in types), None
         )
+        self._is_ours = bool(ours)
         self._topic = self._image_topic(topic or (ours + topics.CAMERA if ours else ""))
         if ours and not clean_topic and self._topic == ours + topics.ATTACKED:
             clean_topic = ours + topics.CAMERA
@@ -70,53 +71,71 @@ class Bag:
         info_topic = messages.camera_info_topic(self.clean_topic or self._topic)
         self._info_topic = info_topic if types.get(info_topic) == "sensor_msgs/msg/CameraInfo" else ""
 
-    def __iter__(self) -> Iterator[Shot]:
-        waiting: deque[tuple[int, Any]] = deque()
+    def __iter__(self) -> Iterator[Shot | None]:
+        """None stands for a frame that cannot be decoded."""
+        waiting: deque[Picture] = deque()
         companions: dict[str, dict[int, Any]] = {name: {} for name in (self.clean_topic, self.truth_topic) if name}
-        camera: Intrinsics | None = None
-        for topic, logged_ns, message in self._messages():
+        info = None
+        for topic, item in self._items():
             if topic == self._info_topic:
-                camera = messages.intrinsics_of(message)
+                info = item
             elif topic == self._topic:
-                waiting.append((logged_ns, message))
+                waiting.append(item)
             else:
-                stamp_ns = message.stamp_ns if topic == self.truth_topic else messages.stamp_ns(message)
-                companions[topic][stamp_ns] = message
+                companions[topic][item.stamp_ns] = item
                 if len(companions[topic]) > 2 * LOOK_AHEAD:
                     del companions[topic][next(iter(companions[topic]))]
             while len(waiting) > LOOK_AHEAD or (
-                waiting and all(messages.stamp_ns(waiting[0][1]) in found for found in companions.values())
+                waiting and all(waiting[0].stamp_ns in found for found in companions.values())
             ):
-                yield self._shot(*waiting.popleft(), camera, companions)
-        for logged_ns, message in waiting:
-            yield self._shot(logged_ns, message, camera, companions)
+                yield self._shot(waiting.popleft(), info, companions)
+        for picture in waiting:
+            yield self._shot(picture, info, companions)
 
-    def _shot(
-        self, logged_ns: int, message: Any, camera: Intrinsics | None, companions: dict[str, dict[int, Any]]
-    ) -> Shot:
-        stamp_ns = messages.stamp_ns(message)
-        frame = Frame(stamp_ns or logged_ns, messages.image_of(message, self._topic))
+    def _shot(self, picture: Picture, info: Any, companions: dict[str, dict[int, Any]]) -> Shot | None:
+        stamp_ns = picture.stamp_ns
         twin, record = (companions.get(name, {}).pop(stamp_ns, None) for name in (self.clean_topic, self.truth_topic))
-        clean = None if twin is None else messages.image_of(twin, self.clean_topic)
+        if picture.image is None or (twin and twin.image is None):
+            return None
+        frame, clean = Frame(stamp_ns or picture.logged_ns, picture.image), twin and twin.image
         if self.clean_topic and (clean is None or clean.shape != frame.image.shape):
             raise UserError(
                 f"{self.clean_topic} has no frame of the same stamp and size as {self._topic} at {stamp_ns} ns"
             )
+        camera = info and self._intrinsics(info, frame.size)
         return Shot(frame, camera, record.truth if isinstance(record, TruthRecord) else None, clean)
+
+    def _intrinsics(self, info: Any, size: tuple[int, int]) -> Intrinsics | None:
+        """Recall needs none, so a calibration that does not fit is left out, and the frames are still scored."""
+        if self._is_ours:  # checked when it was recorded, and its ROI is already applied
+            return messages.intrinsics_of(info)
+        try:
+            return messages.intrinsics_for(info, size, self.clean_topic or self._topic)
+        except UserError as error:
+            self.faults += [str(error)] if str(error) not in self.faults else []
+            return None
+
+    def _items(self) -> Iterator[tuple[str, Any]]:
+        """Pictures, truth records and CameraInfo messages, each with its topic."""
+        images = {name: ImageTopic(name) for name in (self._topic, self.clean_topic) if name}
+        for topic, logged_ns, message in self._messages():
+            for item in images[topic].add(message, logged_ns) if topic in images else [message]:
+                yield topic, item
+        for topic, reader in images.items():
+            yield from ((topic, picture) for picture in reader.finish())
+            self.faults += [f"in '{self._path}', {reader.fault}"] if reader.fault else []
 
     def _messages(self) -> Iterator[tuple[str, int, Any]]:
         wanted = {self._topic, self.clean_topic, self.truth_topic, self._info_topic}
         for part in self._parts:
-            store = get_typestore(Stores.ROS1_NOETIC if part.is_ros1 else Stores.ROS2_HUMBLE)
-            deserialize = store.deserialize_ros1 if part.is_ros1 else store.deserialize_cdr
             for topic, logged_ns, raw in part.messages(wanted - {""}):
                 try:
-                    message = deserialize(raw, self._types[topic])
-                    item = from_json(message.data) if topic == self.truth_topic else message  # type: ignore[attr-defined]
+                    message = deserializer(topic)(raw)
+                    item = from_json(message.data) if topic.name == self.truth_topic else message
                 except Exception as error:  # rosbags raises whatever its unpacking meets
-                    part.fault = f"'{part.path}' has a damaged message on {topic} ({one_line(error, 120)})"
+                    part.fault = f"'{part.path}' has a damaged message on {topic.name} ({one_line(error, 120)})"
                     break
-                yield topic, logged_ns, item
+                yield topic.name, logged_ns, item
             self.faults += [part.fault] if part.fault else []
 
     def _image_topic(self, name: str) -> str:

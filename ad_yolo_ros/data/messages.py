@@ -23,13 +23,17 @@ _COLOURS = {
     "bayer_rggb": (1, cv2.COLOR_BayerBG2BGR), "bayer_bggr": (1, cv2.COLOR_BayerRG2BGR),
     "bayer_gbrg": (1, cv2.COLOR_BayerGR2BGR), "bayer_grbg": (1, cv2.COLOR_BayerGB2BGR),
 }  # fmt: skip
-ENCODINGS: dict[str, tuple[int, int, int | None]] = {
-    **{f"{name}{8 * size}": (size, *rest) for name, rest in _COLOURS.items() for size in (1, 2)},
-    **{f"{8 * size}uc{n}": (size, n, cv2.COLOR_BGRA2BGR if n == 4 else None) for size in (1, 2) for n in (1, 3, 4)},
-    **dict.fromkeys(("yuv422", "uyvy"), (1, 2, cv2.COLOR_YUV2BGR_UYVY)),
-    **dict.fromkeys(("yuv422_yuy2", "yuyv"), (1, 2, cv2.COLOR_YUV2BGR_YUY2)),
+_NUMBERS = {"8u": "u1", "16u": "u2", "16s": "i2", "32s": "i4", "32f": "f4", "64f": "f8"}
+_SEMI_PLANAR = {"nv12": cv2.COLOR_YUV2BGR_NV12, "nv21": cv2.COLOR_YUV2BGR_NV21}
+ENCODINGS: dict[str, tuple[str, int, int | None]] = {
+    **{f"{name}{8 * size}": (f"u{size}", *rest) for name, rest in _COLOURS.items() for size in (1, 2)},
+    **{f"{name}c{n}": (kind, n, None) for name, kind in _NUMBERS.items() for n in (1, 3)},
+    **{f"{8 * size}uc4": (f"u{size}", 4, cv2.COLOR_BGRA2BGR) for size in (1, 2)},
+    **dict.fromkeys(("yuv422", "uyvy"), ("u1", 2, cv2.COLOR_YUV2BGR_UYVY)),
+    **dict.fromkeys(("yuv422_yuy2", "yuyv"), ("u1", 2, cv2.COLOR_YUV2BGR_YUY2)),
+    **{name: ("u1", 1, conversion) for name, conversion in _SEMI_PLANAR.items()},
 }
-"""Bytes a value, values a pixel, and the conversion to BGR."""
+"""The type of a value, values a pixel, and the conversion to BGR."""
 RECTIFIED = re.compile(r"(?<![a-z])(rect(ified)?|undist[a-z]*)(?![a-z])", re.IGNORECASE)
 OFF_CENTRE = 0.1
 """As a share of the side. A lens is centred to a few per cent, so a K that is further off is for another size."""
@@ -38,7 +42,8 @@ OTHER_SHAPE = 0.02
 
 
 def stamp_ns(message: Any) -> int:
-    return int(message.header.stamp.sec) * 10**9 + int(message.header.stamp.nanosec)
+    stamp = message.header.stamp if hasattr(message, "header") else message.timestamp
+    return int(stamp.sec) * 10**9 + int(stamp.nanosec)
 
 
 def image_of(message: Any, topic: str) -> Image:
@@ -47,20 +52,35 @@ def image_of(message: Any, topic: str) -> Image:
     if hasattr(message, "format"):
         return _decompressed(message, name)
     if (encoding := message.encoding.lower()) not in ENCODINGS:
-        raise UserError(f"{name} has the encoding '{message.encoding}'; RGB, BGR, mono, Bayer or YUV 4:2:2 is needed")
-    (size, channels, conversion), height, width = ENCODINGS[encoding], message.height, message.width
+        raise UserError(
+            f"{name} has the encoding '{message.encoding}'; RGB, BGR, mono, float, Bayer, YUV 4:2:2 or NV12 is needed"
+        )
+    (kind, channels, conversion), height, width = ENCODINGS[encoding], message.height, message.width
     check_pixels(width, height, name)
     try:
+        data = np.frombuffer(message.data, np.uint8)
         # Some drivers leave `step` at 0, or give it in pixels, so the rows are measured.
-        rows = np.frombuffer(message.data, np.uint8).reshape(height, -1)[:, : width * channels * size]
-        values = np.ascontiguousarray(rows).view(f"{'>' if message.is_bigendian else '<'}u{size}")
-        pixels: NDArray[Any] = values.astype(f"=u{size}", copy=False).reshape(height, width, -1)
+        rows = _planes(data, message) if encoding in _SEMI_PLANAR else data.reshape(height, -1)
+        rows = np.ascontiguousarray(rows[:, : width * channels * int(kind[1])])
+        values = rows.view((">" if message.is_bigendian else "<") + kind)
+        pixels: NDArray[Any] = values.astype(kind, copy=False).reshape(len(rows), width, -1)
         if pixels.shape[2] != channels:
             raise ValueError("its data is too short")
         pixels = pixels[..., 0] if channels == 1 else pixels
         return as_frame(pixels if conversion is None else cv2.cvtColor(pixels, conversion), name)
     except (ValueError, cv2.error) as error:
         raise UserError(f"{name} is not {width}×{height} in '{message.encoding}': {one_line(error, 120)}") from None
+
+
+def _planes(data: Image, message: Any) -> Image:
+    """The rows of luma, then half as many of chroma. Hardware pads rows, and sometimes each plane's height."""
+    height, step = message.height, message.step
+    if height % 2:
+        raise ValueError("its height is odd")
+    padded = step >= max(1, message.width) and data.size % step == 0 and data.size // step > height * 3 // 2
+    rows = data.reshape(-1, step) if padded else data.reshape(height * 3 // 2, -1)
+    chroma_at = len(rows) * 2 // 3
+    return np.vstack([rows[:height], rows[chroma_at : chroma_at + height // 2]]) if padded else rows
 
 
 def _decompressed(message: Any, name: str) -> Image:

@@ -6,6 +6,7 @@ import math
 import re
 from collections.abc import Iterator
 from pathlib import Path
+from typing import NamedTuple
 
 from ad_yolo_ros.core.errors import UserError
 
@@ -13,42 +14,65 @@ COMMENT = re.compile(r"#(?!N/A|[A-Z/0]+[!?]).*")
 """Not a spreadsheet's error, such as #REF!."""
 
 
-def number_table(path: Path, columns: str) -> Iterator[tuple[int, list[float]]]:
-    """Each row's line number and numbers. `columns` names the leading columns, with commas between them.
+class Row(NamedTuple):
+    line: int
+    cells: list[str]
+    values: list[float]
+    """NaN for a cell that is not a number."""
+    text: str
 
-    Cells are parted by commas, semicolons, bars or white space. Empty rows, comments and the titles
-    above the first numbers are passed over; a header that names the columns may reorder them.
+
+def number_table(path: Path, columns: str) -> Iterator[tuple[int, list[float]]]:
+    """Each row's line number and numbers. `columns` names the leading columns, with commas between them."""
+    titles, rows = read_table(path)
+    if titles and not rows:
+        raise UserError(f"'{path}' has no rows of the numbers {columns}")
+    return ((row.line, row.values) for row in in_order(path, titles, rows, columns))
+
+
+def read_table(path: Path) -> tuple[list[list[str]], list[Row]]:
+    """The titles above the first numbers, in lower case, and the rows.
+
+    Cells are parted by commas, semicolons, bars or white space. Empty rows and comments are passed over.
     """
-    names = columns.split(",")
     try:
         lines = path.read_text(encoding="utf-8-sig").splitlines()
     except UnicodeDecodeError:
         raise UserError(f"'{path}' is not UTF-8 text; save it as UTF-8") from None
-    order: list[int] = []
-    rows = titles = first_margin = 0
+    titles: list[list[str]] = []
+    rows: list[Row] = []
+    first_margin = 0
     for number, line in enumerate(lines, start=1):
         margin, cells = _cells(COMMENT.sub("", line))
         if not any(cells):
             continue
-        values = [_number(cell) for cell in cells]
-        if not rows and sum(map(math.isfinite, values)) <= min(1, len(values) / 2):
-            header = [cell.lower() for cell in cells]
-            order = [header.index(name) for name in names] if set(names) <= set(header) else order
-            titles += 1
+        row = Row(number, cells, [_number(cell) for cell in cells], line.strip()[:60])
+        if not rows and sum(map(math.isfinite, row.values)) <= min(1, len(cells) / 2) and not is_absent(row):
+            titles.append([cell.lower() for cell in cells])
             continue
         first_margin = first_margin if rows else margin
         if margin != first_margin:
             raise UserError(
                 f"'{path}' line {number}: it starts in another column than the rows above; is a cell empty?"
             )
-        if order and len(values) > max(order):
-            values = [values[index] for index in order] + [v for index, v in enumerate(values) if index not in order]
-        if len(values) < len(names) or not all(map(math.isfinite, values[: len(names)])):
-            raise UserError(f"'{path}' line {number}: expected the numbers {columns}, found '{line.strip()[:60]}'")
-        rows += 1
-        yield number, values
-    if titles and not rows:
-        raise UserError(f"'{path}' has no rows of the numbers {columns}")
+        rows.append(row)
+    return titles, rows
+
+
+def in_order(path: Path, titles: list[list[str]], rows: list[Row], columns: str) -> Iterator[Row]:
+    """Rows that start with the numbers `columns`. A header that names them may have them in any order."""
+    names = columns.split(",")
+    header = next((title for title in reversed(titles) if set(names) <= set(title)), names)
+    leading = [header.index(name) for name in names]
+    for row in rows:
+        if len(row.values) <= max(leading) or not all(math.isfinite(row.values[index]) for index in leading):
+            raise UserError(f"'{path}' line {row.line}: expected the numbers {columns}, found '{row.text}'")
+        order = leading + [index for index in range(len(row.cells)) if index not in leading]
+        yield row._replace(cells=[row.cells[i] for i in order], values=[row.values[i] for i in order])
+
+
+def is_absent(row: Row) -> bool:
+    return all(cell.lower() == "nan" for cell in row.cells)
 
 
 def lines_of(path: Path) -> list[str]:

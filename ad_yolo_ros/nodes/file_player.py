@@ -1,10 +1,11 @@
-"""Plays a recording at its own pace. It never drives."""
+"""Plays a recording at its own pace, or a camera outside ROS as its frames come. It never drives."""
 
 from __future__ import annotations
 
 import time
 from pathlib import Path
 
+from ad_yolo_ros.core.sources import is_stream
 from ad_yolo_ros.data.recordings import Recording
 from ad_yolo_ros.loop.ending import note_ending
 from ad_yolo_ros.nodes.base import spin, stopping
@@ -22,17 +23,20 @@ class FilePlayer(SourceNode):
         self._thread.join(3.0)
 
     def _play(self) -> None:
+        if is_stream(self.settings.source):  # or its frames would queue up while the other nodes start
+            self.wait_for_everyone()
         recording = Recording(self.settings)
         self.wait_for_everyone()
         due_s, last_ns = time.monotonic(), None
         for number, shot in recording:
-            due_s += 0 if last_ns is None else min((shot.frame.stamp_ns - last_ns) / 1e9, LONGEST_PAUSE_S)
+            if last_ns is not None and not recording.is_live:
+                due_s += min((shot.frame.stamp_ns - last_ns) / 1e9, LONGEST_PAUSE_S)
             last_ns = shot.frame.stamp_ns
             if stopping.wait(max(0.0, due_s - time.monotonic())):
                 return
             self.publish_shot(shot, number=number)
-        for fault in recording.faults if self.settings.out else ():
-            note_ending(Path(self.settings.out), fault)
+        if recording.faults and self.settings.out:
+            note_ending(Path(self.settings.out), "; ".join(recording.faults))
         self.end_run()
 
 
