@@ -7,9 +7,9 @@ from pathlib import Path
 from ad_yolo_ros.core.errors import UserError
 from ad_yolo_ros.data import splits
 from ad_yolo_ros.data.example import Example
-from ad_yolo_ros.data.layouts import ALL, Layout, coco, flir, kaist, visdrone, voc, yolo
+from ad_yolo_ros.data.layouts import ALL, Layout, coco, cvat, flir, kaist, visdrone, voc, yolo
 
-LAYOUTS = "YOLO, COCO, VOC, VisDrone, M3FD, FLIR ADAS or KAIST"
+LAYOUTS = "YOLO, COCO, VOC, CVAT, VisDrone, M3FD, FLIR ADAS or KAIST"
 
 
 class LabelledSet:
@@ -53,5 +53,5 @@ def labelled_set(data: Path) -> LabelledSet | None:
 
 
 def _layout(data: Path) -> Layout | None:
-    readers = (yolo, flir, kaist, coco, voc, visdrone)
+    readers = (yolo, flir, kaist, coco, cvat, voc, visdrone)
     return splits.find(data, _layout) or next(filter(None, (reader.find(data) for reader in readers)), None)

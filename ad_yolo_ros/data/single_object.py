@@ -8,6 +8,7 @@ import numpy as np
 
 from ad_yolo_ros.core.boxes import Box
 from ad_yolo_ros.core.errors import UserError
+from ad_yolo_ros.data.example import box_around
 from ad_yolo_ros.data.tables import Row, in_order, is_absent
 
 CORNER_NAMES = ("x1,y1,x2,y2", "xmin,ymin,xmax,ymax", "left,top,right,bottom")
@@ -48,6 +49,6 @@ def boxes_in(path: Path, titles: list[list[str]], rows: list[Row]) -> list[Box |
             x, y, width, height = values
             box = Box(x, y, x + width, y + height)
         else:
-            box = Box(min(values[::2]), min(values[1::2]), max(values[::2]), max(values[1::2]))
+            box = box_around(values)
         boxes.append(box if box.area else None)
     return boxes

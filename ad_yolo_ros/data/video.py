@@ -41,7 +41,7 @@ def video_shots(path: Path, faults: list[str]) -> Iterator[Shot]:
 def stream_shots(source: str, faults: list[str]) -> Iterator[Shot]:
     """A camera has no proper end, so any end is added to `faults`."""
     name = without_password(source)
-    network = {"protocol_whitelist": "rtsp,rtsps,rtp,tcp,udp,tls", "rtsp_flags": "prefer_tcp"}
+    network = {"protocol_whitelist": "rtsp,rtsps,rtp,tcp,udp,tls", "rtsp_flags": "prefer_tcp", "fpsprobesize": "0"}
     scheme, mark, rest = source.partition("://")
     address, kind, options = (
         (scheme.lower() + mark + rest, "rtsp", network) if is_rtsp(source) else (source, "v4l2", {})

@@ -5,11 +5,15 @@ from __future__ import annotations
 from dataclasses import dataclass
 from pathlib import Path
 
-from ad_yolo_ros.core.errors import UserError
+from ad_yolo_ros.core.errors import UserError, reason
 from ad_yolo_ros.data.example import Example, name_map
 from ad_yolo_ros.data.labelled import LabelledSet
 from ad_yolo_ros.data.layouts import ALL
+from ad_yolo_ros.data.overlap import shared_count
 from ad_yolo_ros.data.samples import spread
+
+BACKGROUND_SHARE = 0.1
+"""Up to this share of a set's images may be without a label file because they show nothing."""
 
 
 @dataclass(frozen=True)
@@ -31,7 +35,12 @@ class Pictures:
             "train": "These are training images, so the figures flatter a model that was trained on them.",
             ALL: "This set has no splits. The figures flatter a model that was trained on any of it.",
         }
-        return cls(data, split, spread(examples, limit or len(examples)), [notes[split]] if split in notes else [])
+        cautions = [notes[split]] if split in notes else _overlap(data, split, examples)
+        if (missing := sum(not each.has_label_file for each in examples)) > BACKGROUND_SHARE * len(examples):
+            cautions.append(
+                f"{missing} of the {len(examples)} images have no label file, and are scored as if they showed nothing."
+            )
+        return cls(data, split, spread(examples, limit or len(examples)), cautions)
 
     def named_as(self, classes: tuple[str, ...], target: str) -> list[Example]:
         names = name_map(self.data.names, classes)
@@ -43,3 +52,13 @@ class Pictures:
                 + (f"set target to one of: {', '.join(there[:12])}" if there else "nor another class of the weights")
             )
         return examples
+
+
+def _overlap(data: LabelledSet, split: str, examples: list[Example]) -> list[str]:
+    try:
+        trained = [each.path for each in data.split("train", required=False)]
+        count = shared_count([each.path for each in examples], trained)
+    except (UserError, OSError) as error:
+        return [f"The '{split}' images could not be checked against the training images: {reason(error)}."]
+    overlap = f"The '{split}' split overlaps 'train': {count} of its {len(examples)} images are in both"
+    return [f"{overlap}, so the figures flatter a model that was trained on them."] if count else []

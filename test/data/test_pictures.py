@@ -56,6 +56,17 @@ def test_yuv_is_as_ffmpeg_writes_it(encoding, layout):
     assert image_of(message(pixels, encoding), "/cam") == pytest.approx(ORANGE.astype(int), abs=3)
 
 
+@pytest.mark.parametrize("encoding", ["nv12", "NV21"])
+@pytest.mark.parametrize(("more_columns", "more_rows"), [(0, 0), (8, 0), (8, 8)])
+def test_semi_planar_yuv_is_as_ffmpeg_writes_it(encoding, more_columns, more_rows):
+    planes = av.VideoFrame.from_ndarray(ORANGE, "bgr24").reformat(format=encoding.lower()).planes
+    luma, chroma = (np.frombuffer(plane, np.uint8).reshape(plane.height, -1)[:, :8] for plane in planes)
+    rows = np.vstack([np.pad(luma, ((0, more_rows), (0, 0))), np.pad(chroma, ((0, more_rows // 2), (0, 0)))])
+    given = message(rows, encoding, padding=more_columns)
+    given.height = 8
+    assert image_of(given, "/cam") == pytest.approx(ORANGE.astype(int), abs=3)
+
+
 @pytest.mark.parametrize("text", ["", "jpeg", "PNG", "rgb8; jpeg compressed bgr8", "bgra8; png compressed bgra8"])
 def test_the_bytes_and_not_the_format_text_say_how_a_frame_is_compressed(text):
     for suffix, error in ((".png", 0), (".jpg", 3)):
@@ -63,7 +74,7 @@ def test_the_bytes_and_not_the_format_text_say_how_a_frame_is_compressed(text):
         assert image_of(packed, "/cam") == pytest.approx(ORANGE.astype(int), abs=error)
 
 
-@given(st.sampled_from([*ENCODINGS, "32FC1", ""]), st.integers(0, 6), st.integers(0, 6), st.binary(max_size=96))
+@given(st.sampled_from([*ENCODINGS, "nv24", ""]), st.integers(0, 6), st.integers(0, 6), st.binary(max_size=96))
 def test_any_message_gives_a_frame_of_its_size_or_one_line(encoding, height, width, data):
     given = SimpleNamespace(height=height, width=width, step=0, encoding=encoding, is_bigendian=False, data=data)
     try:

@@ -1,14 +1,17 @@
 import json
 from types import SimpleNamespace
 
+import av
 import cv2
 import numpy as np
 import pytest
 
 from ad_yolo_ros.core.errors import UserError
+from ad_yolo_ros.core.settings import parse
 from ad_yolo_ros.data.images import read_image
 from ad_yolo_ros.data.labelled import LabelledSet
 from ad_yolo_ros.data.messages import image_of
+from ad_yolo_ros.data.recordings import Recording
 from ad_yolo_ros.data.thermal import eight_bit
 
 COUNTS = np.linspace(7000, 8020, 60 * 80).round().astype(np.uint16).reshape(60, 80)
@@ -37,6 +40,50 @@ def test_a_topic_and_a_file_give_the_same_frame(encoding, big, tmp_path):
     for name, saved in (("a.png", pixels), ("b.tiff", pixels), ("c.png", np.dstack([pixels] * 3))):
         cv2.imwrite(str(tmp_path / name), saved)
         assert np.array_equal(image_of(message, "/ir"), read_image(tmp_path / name))
+
+
+@pytest.mark.parametrize(("above", "below"), [(0, 2), (3, 0), (0, 4)])
+@pytest.mark.parametrize("kind", [np.uint16, np.float32])
+def test_telemetry_rows_do_not_set_the_range(above, below, kind):
+    status = np.zeros((above + below, 80), np.uint16)
+    status[0, :30] = np.random.default_rng(0).integers(0, 65536, 30)
+    greys = eight_bit(np.vstack([status[:above], COUNTS, status[above:]]).astype(kind))
+    assert np.array_equal(greys[above : above + 60], eight_bit(COUNTS.astype(kind)))
+
+
+@pytest.mark.parametrize(
+    ("encoding", "pixels"),
+    [
+        ("32FC1", (COUNTS / 100 - 75).astype(np.float32)),
+        ("32FC1", (COUNTS / 65535).astype(np.float32)),
+        ("64FC1", COUNTS / 100 + 220),
+        ("16SC1", COUNTS.astype(np.int16) - 7500),
+    ],
+)
+def test_floats_and_signed_counts_are_mapped_as_sixteen_bits_are(encoding, pixels, tmp_path):
+    message = SimpleNamespace(height=60, width=80, step=0, encoding=encoding, is_bigendian=0, data=pixels.tobytes())
+    cv2.imwrite(str(tmp_path / "a.tiff"), pixels)
+    for image in (image_of(message, "/ir"), read_image(tmp_path / "a.tiff")):
+        assert np.abs(image[..., 0] - (COUNTS - 7000) / 4).max() <= 1
+
+
+def test_a_pixel_without_a_reading_sets_nothing():
+    celsius = (COUNTS / 100).astype(np.float32)
+    celsius[20:22], celsius[30] = np.nan, np.inf
+    assert np.abs(eight_bit(celsius)[:20, :, 0] - (COUNTS[:20] - 7000) / 4).max() <= 1
+    assert not eight_bit(np.full((20, 20), np.nan)).any()
+
+
+def test_a_video_and_a_tiff_stack_of_sixteen_bits_get_the_same_mapping(tmp_path):
+    cv2.imwritemulti(str(tmp_path / "a.tiff"), [COUNTS, COUNTS + 500])
+    with av.open(tmp_path / "a.mkv", "w") as container:
+        stream = container.add_stream("ffv1", width=80, height=60, pix_fmt="gray16le")
+        for counts in (COUNTS, COUNTS + 500):
+            container.mux(stream.encode(av.VideoFrame.from_ndarray(counts, "gray16le")))
+        container.mux(stream.encode())
+    for name in ("a.tiff", "a.mkv"):
+        greys = [shot.frame.image[..., 0] for _, shot in Recording(parse({"source": str(tmp_path / name)}))]
+        assert [np.abs(grey - (COUNTS - 7000) / 4).max() <= 1 for grey in greys] == [True, True]
 
 
 def put(path, text=None):
@@ -98,6 +145,13 @@ def test_kaist_splits_by_set_and_prefers_the_corrected_labels(tmp_path):
     assert contents(tmp_path, "test") == [("images/set06/V001/lwir/I00019.jpg", [("person", (10, 20, 40, 60))])]
     assert contents(tmp_path, "train") == [("images/set05/V000/lwir/I00003.jpg", [("person", (1, 2, 4, 6))])]
     assert len(LabelledSet(tmp_path).split("train")[0].ignored) == 2
+
+
+def test_kaist_takes_its_sanitized_xml_before_the_first(tmp_path):
+    put(tmp_path / "images/set06/V000/lwir/I00019.jpg")
+    for folder, x in (("annotations-xml", 10), ("annotations-xml-new-sanitized", 12)):
+        put(tmp_path / f"{folder}/set06/V000/I00019.xml", voc("person", x=x, y=20, w=30, h=40))
+        assert contents(tmp_path, "test")[0][1] == [("person", (x, 20, x + 30, 60))]
 
 
 def test_a_saved_split_parts_a_set_in_runs_and_notices_a_missing_image(tmp_path):

@@ -2,18 +2,24 @@
 
 from __future__ import annotations
 
+import itertools
+import os
+import re
 from collections import defaultdict
 from functools import partial
 from pathlib import Path
+from typing import Any
+from urllib.parse import unquote
 
-from pydantic import BaseModel, FiniteFloat, ValidationError
+from pydantic import BaseModel, FiniteFloat, ValidationError, model_validator
 
 from ad_yolo_ros.core.boxes import Box, Detection
 from ad_yolo_ros.core.errors import UserError
-from ad_yolo_ros.data.example import Example, from_pixels
+from ad_yolo_ros.data.example import Example, box_around, from_pixels
 from ad_yolo_ros.data.layouts import ALL, Layout, split_named_in
 
 PATTERNS = ("annotations/instances*.json", "instances*.json", "*coco.json", "*/*coco.json", "annotations.json")
+LABEL_STUDIO = "result.json"
 
 
 class _Category(BaseModel):
@@ -24,6 +30,8 @@ class _Category(BaseModel):
 class _Image(BaseModel):
     id: int | str
     file_name: str
+    width: FiniteFloat | None = None
+    height: FiniteFloat | None = None
 
 
 class _Annotation(BaseModel):
@@ -31,6 +39,16 @@ class _Annotation(BaseModel):
     category_id: int
     bbox: tuple[FiniteFloat, FiniteFloat, FiniteFloat, FiniteFloat]
     iscrowd: bool = False
+
+    @model_validator(mode="before")
+    @classmethod
+    def _box_of_polygons(cls, given: Any) -> Any:
+        if isinstance(given, dict) and not given.get("bbox") and isinstance(given.get("segmentation"), list):
+            points = [value for part in given["segmentation"] if isinstance(part, list) for value in part]
+            if len(points) > 1 and all(isinstance(value, int | float) for value in points):
+                box = box_around(points)
+                return given | {"bbox": (box.x1, box.y1, box.width, box.height)}
+        return given
 
 
 class _Document(BaseModel):
@@ -44,6 +62,8 @@ def find(data: Path) -> Layout | None:
         files = {ALL: data}
     else:
         found = next((hits for pattern in PATTERNS if (hits := sorted(data.glob(pattern)))), [])
+        if not found and (data / LABEL_STUDIO).is_file() and (data / "images").is_dir():
+            found = [data / LABEL_STUDIO]
         files = {split_named_in(str(file.relative_to(data))): file for file in found}
         if len(files) < len(found):
             raise UserError(f"'{data}' has several COCO files for one split; name the .json file itself")
@@ -78,14 +98,24 @@ def examples(file: Path) -> list[Example]:
         x, y, width, height = each.bbox
         found = Detection(Box(x, y, x + width, y + height), names[each.category_id])
         boxes[str(each.image_id), each.iscrowd].append(found)
-    split = file.stem.removeprefix("instances_")
-    roots = file.parent, file.absolute().parent.parent
-    folders = [root / inner for root in roots for inner in (split, f"images/{split}", ".", "images", "data")]
-    listed = []
+    listed, taken = [], dict[Path, str]()
     for image in document.images:
-        name = image.file_name.replace("\\", "/")
-        path = next((folder / name for folder in folders if (folder / name).is_file()), None)
-        if path is None:
-            raise UserError(f"'{file}' lists the image '{name}', which is not beside it, nor in images/ or {split}/")
-        listed.append(from_pixels(path, boxes[str(image.id), False], boxes[str(image.id), True]))
+        path = _image_path(file, image.file_name)
+        if taken.setdefault(path, image.file_name) != image.file_name:
+            raise UserError(f"'{file}' lists '{taken[path]}' and '{image.file_name}', and only '{path}' is there")
+        size = round(image.width or 0), round(image.height or 0)
+        listed.append(from_pixels(path, boxes[str(image.id), False], boxes[str(image.id), True], size))
     return listed
+
+
+def _image_path(file: Path, given: str) -> Path:
+    """Label Studio gives the path or URL that the image had on its server, so leading folders may be dropped."""
+    name, split = given.replace("\\", "/"), file.stem.removeprefix("instances_")
+    parts = re.split("[/=]", unquote(name))
+    endings = [name, *("/".join(parts[start:]) for start in range(len(parts)) if parts[start] not in ("", ".."))]
+    above = endings if file.absolute().parent.name.lower() == "annotations" else [name]
+    for root, names in ((file.parent, endings), (file.absolute().parent.parent, above)):
+        for ending, inner in itertools.product(names, (split, f"images/{split}", ".", "images", "data")):
+            if os.path.isfile(root / inner / ending):
+                return root / inner / ending
+    raise UserError(f"'{file}' lists the image '{name}', which is not beside it, nor in images/ or {split}/")

@@ -12,11 +12,20 @@ from pathlib import Path
 from ad_yolo_ros.core.boxes import Box, Detection
 from ad_yolo_ros.core.errors import UserError
 from ad_yolo_ros.data.example import ANY_CLASS, Example, from_pixels
+from ad_yolo_ros.data.images import files_under
 from ad_yolo_ros.data.layouts import Layout, voc
 from ad_yolo_ros.data.tables import lines_of
 
-LABEL_FOLDERS = ("sanitized_annotations", "annotations_KAIST_test_set", "annotations-xml-new", "annotations")
-"""The corrected labels come first. They also choose the frames that the KGAT paper uses."""
+CHOSEN_FRAMES = ("sanitized_annotations", "annotations_KAIST_test_set")
+"""These label only the frames that the KGAT paper uses."""
+LABEL_FOLDERS = (
+    *CHOSEN_FRAMES,
+    "annotations-xml-new-sanitized",
+    "annotations-xml-new",
+    "annotations-xml",
+    "annotations",
+)
+"""The corrected labels come first."""
 LISTS = {"train": "imageSets/train-all-02.txt", "test": "imageSets/test-all-20.txt"}
 FRAME = re.compile(r"set(\d\d)[/_](V\d+)[/_](?:lwir/)?(I\d+)")
 PERSON = "person"
@@ -33,20 +42,22 @@ def _examples(root: Path, split: str) -> list[Example]:
     for folder in LABEL_FOLDERS:
         files = {
             match.groups(): file
-            for file in sorted((root / folder).rglob("*.*"))
+            for file in sorted(files_under(root / folder) if (root / folder).is_dir() else ())
             if file.suffix.lower() in (".txt", ".xml") and (match := FRAME.search(file.relative_to(root).as_posix()))
             if (int(match[1]) < 6) == (split == "train")
         }
         if files:
             break
-    if folder in LABEL_FOLDERS[2:] and (root / LISTS[split]).is_file():
+    if folder not in CHOSEN_FRAMES and (root / LISTS[split]).is_file():
         listed = {match.groups() for line in lines_of(root / LISTS[split]) if (match := FRAME.search(line))}
         files = {frame: file for frame, file in files.items() if frame in listed}
     return [_example(root / "images/set{}/{}/lwir/{}.jpg".format(*frame), file) for frame, file in files.items()]
 
 
 def _example(image: Path, file: Path) -> Example:
-    objects, ignored = (voc.labels_in(file) or ([], [])) if file.suffix.lower() == ".xml" else _from_text(file)
+    objects, ignored, _ = (
+        (voc.labels_in(file) or voc.Labels([], [])) if file.suffix.lower() == ".xml" else _from_text(file)
+    )
     ignored += [each for each in objects if not each.is_a(PERSON)]
     people = [Detection(each.box, PERSON) for each in objects if each.is_a(PERSON)]
     return from_pixels(image, people, [Detection(each.box, ANY_CLASS) for each in ignored])
@@ -61,4 +72,4 @@ def _from_text(file: Path) -> voc.Labels:
         except ValueError:
             raise UserError(f"'{file}' has a line that is not a name and x y w h") from None
         (ignored if any(flags[5:6]) else objects).append(Detection(Box(x, y, x + width, y + height), label))
-    return objects, ignored
+    return voc.Labels(objects, ignored)
