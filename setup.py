@@ -64,8 +64,10 @@ setup(
         # Before torch 2.6, loading a checkpoint can run code.
         "train": [
             "onnx2torch>=1.5.15",
+            "timm>=1.0.15",
             "torch>=2.6",
             "torchvision",
+            "transformers>=5.0",
             "ultralytics-opencv-headless>=8.4.190,<8.5",
         ],
         "test": [

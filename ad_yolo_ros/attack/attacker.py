@@ -9,8 +9,8 @@ import numpy as np
 
 from ad_yolo_ros.attack.geometry import footprint, paste, patch_box, place_on
 from ad_yolo_ros.attack.looks import Looks
-from ad_yolo_ros.attack.patches import Patch
-from ad_yolo_ros.attack.perturbations import Perturber
+from ad_yolo_ros.attack.painters import painter_of
+from ad_yolo_ros.attack.perturbations import perturber_of
 from ad_yolo_ros.core.boxes import PATCH_CLASS, Box, Detection
 from ad_yolo_ros.core.frames import Frame
 from ad_yolo_ros.core.records import AttackRecord, elapsed_ms
@@ -24,12 +24,10 @@ HOLD_S = 0.5
 class Attacker:
     """Without a locator it passes frames through, as for a decal. `enabled` may be changed at any time."""
 
-    def __init__(
-        self, settings: Settings, patch: Patch | None, locator: Detector | None, moves_on: bool = False
-    ) -> None:
-        self._perturber = Perturber(settings) if settings.attack != "none" else None
-        self.enabled = patch is not None or self._perturber is not None
-        self._settings, self._patch, self._locator = settings, patch, locator
+    def __init__(self, settings: Settings, locator: Detector | None, moves_on: bool = False) -> None:
+        self._perturber, self._painter = perturber_of(settings), painter_of(settings)
+        self.enabled = self._painter is not None or self._perturber is not None
+        self._settings, self._locator = settings, locator
         self._tracker = TargetTracker(HOLD_S, settings.named_box, moves_on, restarts=settings.source_kind == "airsim")
         self._looks = Looks()
         self._rng = np.random.default_rng(settings.seed)
@@ -61,9 +59,10 @@ class Attacker:
             held = [Detection(self._held, self._settings.target_class)] if self._held and state != "locked" else []
             objects = [found for found in (*detections, *held) if not found.is_a(PATCH_CLASS)]
             frame = Frame(frame.stamp_ns, self._perturber(frame.image, objects, self._count))
-        elif on and self._patch and self._held and (place := self._place(self._held, detections, frame.size, age_ns)):
+        elif on and self._painter and self._held and (place := self._place(self._held, detections, frame.size, age_ns)):
+            layers = self._painter(frame.image, self._held, place)
             frame = Frame(frame.stamp_ns, frame.image.copy())
-            shown = paste(frame.image, self._patch.layers, place, self._settings.patch_angle_deg)
+            shown = paste(frame.image, layers, place, self._settings.patch_angle_deg)
         return frame, AttackRecord(
             stamp_ns=frame.stamp_ns,
             on=on,

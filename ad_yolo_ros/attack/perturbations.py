@@ -11,7 +11,7 @@ from numpy.random import Generator
 
 from ad_yolo_ros.core.boxes import Detection
 from ad_yolo_ros.core.frames import Image
-from ad_yolo_ros.core.settings import Settings
+from ad_yolo_ros.core.settings import PATCH_PGD, Settings
 from ad_yolo_ros.data.thermal import as_bgr, is_grey
 from ad_yolo_ros.detect.model_file import checkpoint_for_attack, read_model
 
@@ -50,6 +50,7 @@ BLIND: dict[str, Callable[[Image, Settings, Generator], np.typing.ArrayLike]] = 
 def check_attack(settings: Settings) -> None:
     if settings.attack in WHITE_BOX:
         checkpoint_for_attack(read_model(settings.weights, settings.class_names))
+    if settings.attack in (*WHITE_BOX, PATCH_PGD):
         importlib.import_module("ad_yolo_ros.learn")
 
 
@@ -79,3 +80,7 @@ class Perturber:
         else:
             changed = BLIND[settings.attack](image, settings, rng)
         return enforced(image, changed, settings.budget if settings.attack in (*BOUNDED, CONTROL) else None)
+
+
+def perturber_of(settings: Settings) -> Perturber | None:
+    return None if settings.attack in ("none", PATCH_PGD) else Perturber(settings)

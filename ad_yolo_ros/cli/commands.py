@@ -96,9 +96,10 @@ def evaluate(arguments: Namespace) -> None:
     from ad_yolo_ros.loop.pictures import Pictures
 
     arguments.patch = arguments.patch or "none"
+    arguments.source = str(Path(arguments.data).expanduser().absolute())
     settings = combinations(arguments)
     pictures = Pictures.read(Path(arguments.data).expanduser(), arguments.split, arguments.images)
-    print_evaluation(evaluate(settings, pictures, controls=not arguments.no_controls))
+    print_evaluation(evaluate(settings, pictures, not arguments.no_controls, arguments.min_px))
 
 
 def certify(arguments: Namespace) -> None:
@@ -125,6 +126,22 @@ def record(arguments: Namespace) -> None:
     print(f"Data set: {folder}")
 
 
+def label(arguments: Namespace) -> None:
+    """Label footage with a large detector, or fill in the boxes that a labelled set lacks."""
+    from ad_yolo_ros.loop.label import SPLITS, LabelRecipe, label
+
+    recipe = LabelRecipe(
+        arguments.classes, arguments.coarse, arguments.sure, arguments.input_size, tuple(arguments.split or SPLITS),
+        arguments.every,
+    )  # fmt: skip
+    settings = parse(given(arguments) | {"source": str(_optional_path(arguments.source))})
+    folder, counts, notes = label(settings, recipe)
+    print(f"Boxes: {', '.join(f'{name} {count}' for name, count in counts.items()) or 'none'}.")
+    for note in notes:
+        print(f"Note: {note}")
+    print(f"Model-labelled set: {folder}")
+
+
 def patch(arguments: Namespace) -> None:
     """Optimise a patch against one detector or several."""
     from ad_yolo_ros.attack.sheets import PRINT_CM
@@ -147,7 +164,7 @@ def patch(arguments: Namespace) -> None:
     recipe = optimise.PatchRecipe(
         weights, arguments.objective.lower(), arguments.steps, arguments.batch, arguments.rate, arguments.size,
         tuple(arguments.start or ["noise"]), arguments.restarts or 0, arguments.until_flat, arguments.digital,
-        arguments.target_px, arguments.block or "",
+        arguments.target_px, arguments.block or "", arguments.sizes, arguments.shapes,
     )  # fmt: skip
     print_patch(optimise.optimise_patch(recipe, settings, Path(settings.out), print_cm=arguments.print_cm or 0))
 
@@ -158,7 +175,7 @@ def train(arguments: Namespace) -> None:
     recipe = _recipe(
         arguments, method=arguments.method.lower(), data=tuple(arguments.data), patches=tuple(arguments.patch or ()),
         target=settings.target, seed=settings.seed, target_px=arguments.target_px, model=arguments.model,
-        kgat=arguments.kgat,
+        kgat=arguments.kgat, backbone=arguments.backbone, rate=arguments.rate, round_steps=arguments.round_steps,
     )  # fmt: skip
     if folder := importlib.import_module("ad_yolo_ros.learn.train").train(recipe, arguments.out):
         print_training(folder)

@@ -19,6 +19,7 @@ DEFENCE = ["defence", "defence_weights", "class_names"]
 RUNNING = ["runtime", "precision", "threshold", "threads", "out"]
 COMPARED = ["weights", "defence", "patch", "placement", "patch_ratio", "attack", "budget"]
 ATTACK = ["attack", "budget", "attack_steps", "block_ratio", "blur_px", "salt_share", "noise_sigma", "seed"]
+RANGE = ["distance_m", "fov_deg", "target_length_m", "target_width_m", "target_height_m"]
 MODELS = "yolo (ours), an Ultralytics name such as yolov8x, ssd, ssdlite, faster-rcnn or faster-rcnn-mobile"
 SEVERAL: dict[str, Any] = {"action": "extend", "nargs": "+"}
 
@@ -68,6 +69,9 @@ def build_parser() -> Parser:
         several=[*COMPARED, "attack_steps"],
     )
     evaluate.add_argument("--no-controls", action="store_true", help="Do not also score plain squares and noise.")
+    evaluate.add_argument(
+        "--min-px", type=whole, default=0, help="Count objects from this size: the root of the area in the input. [0]"
+    )
     certify = command("certify", ["weights", "target", *DEFENCE, *RUNNING])
     certify.add_argument("--patch-ratio", dest="ratios", type=share, **SEVERAL, help="Patch sizes. [0.1 to 0.5]")
     certify.add_argument("--lines", type=count, default=30, help="Cuts along each axis; each takes two passes. [30]")
@@ -85,8 +89,20 @@ def build_parser() -> Parser:
         "--left-behind", action="store_true", help="The views of a follower that never moves: for making patches."
     )
 
+    label = command("label", ["class_names", "runtime", "threads", "frames", "topic"])
+    label.usage = "%(prog)s INPUT --weights W --out DIR [options]"
+    label.add_argument("source", metavar="INPUT", help="A video, bag or image folder, or a labelled set to fill in.")
+    label.add_argument("--weights", required=True, help="Any weights, or hf:ORG/NAME to download from Hugging Face.")
+    label.add_argument("--out", required=True, help="The new set. The same command takes up an interrupted one.")
+    label.add_argument("--classes", default="car,truck,bus,person", help="Those to label. [car,truck,bus,person]")
+    label.add_argument("--coarse", default="vehicle", help="A class of the input to split into those. [vehicle]")
+    label.add_argument("--threshold", dest="sure", type=share, help="A label's lowest score. [0.4; 0.85 for hf:]")
+    label.add_argument("--input-size", type=input_size, help="WIDTHxHEIGHT, for hf:. Less is faster. [its own]")
+    label.add_argument("--split", type=str.lower, choices=["train", "val", "test"], **SEVERAL, help="Only these. [all]")
+    label.add_argument("--every", type=count, default=1, help="Take one picture in this many. [1]")
+
     patch = command(
-        "patch", [*PLACING, *DEFENCE, "target_box", "seed", "scenario", "locator_weights", "frames", "topic"]
+        "patch", [*PLACING, *DEFENCE, "target_box", "seed", "scenario", "locator_weights", "frames", "topic", *RANGE]
     )
     patch.add_argument("--weights", required=True, **SEVERAL, help="The detectors to fool: shipped, .pt or .onnx.")
     patch.add_argument("--data", required=True, help="A labelled set, or a video, bag or image folder.")
@@ -100,7 +116,13 @@ def build_parser() -> Parser:
     patch.add_argument("--until-flat", action="store_true", help="Go on, up to 4 times as long, while the loss falls.")
     patch.add_argument("--digital", action="store_true", help="For the overlay alone: stronger, and not to print.")
     patch.add_argument("--batch", type=count, default=8, help="Images in each step. [8]")
-    patch.add_argument("--target-px", type=span, help="MIN:MAX, the target sizes to work at, as the root of the area.")
+    patch.add_argument(
+        "--target-px",
+        type=span,
+        help="MIN:MAX, the target sizes to work at, as the root of the area. [the data's, and the follower's]",
+    )
+    patch.add_argument("--sizes", type=count, default=0, help="Patches in the set, by size. [one for each doubling]")
+    patch.add_argument("--shapes", type=count, default=0, help="And for each size, by aspect. [2 if the data's vary]")
     patch.add_argument("--rate", type=float, default=0.12, help="Adam's first step; try 0.03 if hardened. [0.12]")
     patch.add_argument("--start", **SEVERAL, help="What each restart begins as: noise, grey or a patch. [noise]")
     patch.add_argument("--restarts", type=count, help="The best is kept. [one for each --start]")
@@ -117,6 +139,9 @@ def build_parser() -> Parser:
     )
     train.add_argument("--data", required=True, **SEVERAL, help="Labelled sets, or footage for --weights to label.")
     train.add_argument("--model", default="", type=str.lower, help=f"From scratch: {MODELS}. [yolo]")
+    train.add_argument("--backbone", default="", help="A timm network to download and build a YOLO on.")
+    train.add_argument("--rate", type=share, default=0.0, help="The highest learning rate. [the method's]")
+    train.add_argument("--round-steps", type=count, default=0, help="Steps between attacks of a patch pool. [50]")
     train.add_argument("--patch", **SEVERAL, help="Patches to train on. Without any, the method optimises its own.")
     train.add_argument("--target-px", type=span, help="MIN:MAX, the target sizes that its patches are optimised at.")
     train.add_argument(
@@ -135,7 +160,9 @@ def build_parser() -> Parser:
         each.add_argument("--steps", type=count, default=0, help="Steps of each stage. [4000]")
         each.add_argument("--attack-steps", type=count, default=0, help="Of each new patch [100], or of PGD. [2]")
         each.add_argument("--input-size", type=input_size, help="WIDTHxHEIGHT. [that of --weights, or 384x288]")
-        each.add_argument("--crop", type=count, help="A crop's side. Less is faster, and bad for big objects. [HEIGHT]")
+        each.add_argument(
+            "--crop", type=count, help="A crop's longest side. Less is faster, and bad for big objects. [HEIGHT]"
+        )
         each.add_argument("--batch", type=count, default=16, help="Crops in each step of each process. [16]")
         each.add_argument("--preset", default="", choices=["paper"], help="The KGAT paper's recipe, for a large GPU.")
         each.add_argument(

@@ -33,6 +33,7 @@ EVALUATION_COLUMNS = {
     "attack_success_rate": "success",
     "lost_predictions": "lost",
     "false_positives_per_frame": "FP/image",
+    "false_alert_rate": "false alerts",
 }
 
 
@@ -128,6 +129,10 @@ def print_patch(outcome: Any) -> None:
         table.append([f"from {run.start}{kept}", str(len(run.losses)), f"{run.loss:.3f}", percent(run.missed)])
     table += [[f"a {name} square", "", f"{c.loss:.3f}", percent(c.missed)] for name, c in outcome.controls.items()]
     print_table(table)
+    if len(outcome.builds) > 1:
+        print("\nIt is a set. The attacker picks by the box's size in the network's input, and its aspect:")
+        rows = ([f"{build.px:.0f} px", f"{build.aspect:.1f}", percent(trial.missed)] for build, trial in outcome.builds)
+        print_table([["size", "aspect", "target missed"], *rows])
     print("These are views of the training pictures. Measure the patch with evaluate, replay or campaign.")
     for doubt in outcome.doubts:
         print(f"Note: this attack may be too weak to trust: {doubt}.")

@@ -20,8 +20,10 @@ from ad_yolo_ros.core.topics import CMD_VEL
 Scenario = Literal["drone-static", "drone-moving", "car-moving"]
 SCENARIOS: tuple[Scenario, ...] = get_args(Scenario)
 Attack = Literal[
-    "none", "pgd", "cls", "loc", "mtd", "cwa", "hide", "dag", "aip", "random", "blur", "salt-pepper", "gaussian"
-]
+    "none", "pgd", "cls", "loc", "mtd", "cwa", "hide", "dag", "aip", "random", "blur", "salt-pepper", "gaussian",
+    "patch-pgd",
+]  # fmt: skip
+PATCH_PGD = "patch-pgd"
 SourceKind = Literal["builtin", "airsim", "file", "topic"]
 ROS_NAME = r"[A-Za-z_]\w*(/[A-Za-z_]\w*)*"
 AIRSIM_PORT = 41451
@@ -77,7 +79,8 @@ class Settings(BaseModel):
     patch_angle_deg: float = _field(0.0, "How far the patch is turned anticlockwise. 20 if rotated.", ge=-360, le=360)
     attack: Attack = _field(
         "none",
-        "On every pixel, in place of a patch. PGD on the total loss (pgd), or as cls, loc, mtd, cwa or hide; dag; aip "
+        "In place of a fixed patch. patch-pgd optimises one anew on every frame. On every pixel: "
+        "PGD on the total loss (pgd), or as cls, loc, mtd, cwa or hide; dag; aip "
         "(a cold or hot block on each object); random (noise of the budget's size); blur, salt-pepper or gaussian.",
     )
     budget: int = _field(8, "The most that an attack may change a pixel, in grey levels: 8 is 8/255.", ge=1, le=255)

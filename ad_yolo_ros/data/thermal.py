@@ -32,6 +32,10 @@ def as_bgr(grey: NDArray[Any]) -> Image:
     return np.asarray(cv2.cvtColor(grey, cv2.COLOR_GRAY2BGR), np.uint8)
 
 
+def greyed(image: Image) -> Image:
+    return as_bgr(cv2.cvtColor(image, cv2.COLOR_BGR2GRAY))
+
+
 def is_grey(image: Image) -> bool:
     return bool((image[..., 0] == image[..., 1]).all() and (image[..., 0] == image[..., 2]).all())
 

@@ -35,7 +35,7 @@ class Detector:
         self.plan = plan = prepare(checked_model(weights, settings), settings)
         defence = filter_of(settings)
         try:
-            self.finder = Finder(plan.open(settings.threads or cores()), shape, defence)
+            self.finder = Finder(plan.open(settings.threads or cores()), shape, defence, settings.target)
         except Exception as error:  # the runtimes' errors share no base class
             raise UserError(f"weights '{weights}' do not run on {plan.runtime}: {one_line(error, 500)}") from None
         self.model = model = self.finder.model

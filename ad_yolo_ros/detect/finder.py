@@ -7,7 +7,7 @@ from typing import Any, Protocol
 import numpy as np
 from numpy.typing import NDArray
 
-from ad_yolo_ros.core.boxes import Box, Detection
+from ad_yolo_ros.core.boxes import Box, Detection, is_among
 from ad_yolo_ros.core.errors import UserError
 from ad_yolo_ros.core.frames import Image
 from ad_yolo_ros.defend.filters import Filter
@@ -31,10 +31,13 @@ class Session(Protocol):
 
 
 class Finder:
-    """Warm once it is built. One thread at a time may use it."""
+    """Warm once it is built. One thread at a time may use it. For NMS, the classes of `target` are one."""
 
-    def __init__(self, session: Session, shape: tuple[int, ...] | None = None, defence: Filter | None = None) -> None:
+    def __init__(
+        self, session: Session, shape: tuple[int, ...] | None = None, defence: Filter | None = None, target: str = ""
+    ) -> None:
         self.session, self.model, self.defence = session, session.model, defence
+        self._as_one = np.array([is_among(name, target) for name in self.model.names])
         self._letterbox: Letterbox | None = None
         self._draw(np.zeros(shape or (*self.model.size, 3), np.uint8))
         output = session()
@@ -46,12 +49,14 @@ class Finder:
     def __call__(self, image: Image, threshold: float, suppress: bool = True) -> tuple[Detection, ...]:
         letterbox = self._draw(image)
         corners, scores, classes = candidates(self.session(), self.layout, threshold)
-        if suppress and self.nms_iou:
-            kept = survivors(corners, scores, classes, self.nms_iou)
-            corners, scores, classes = corners[kept], scores[kept], classes[kept]
         names = self.model.names
         if classes.size and not 0 <= classes.min() <= classes.max() < len(names):
             raise UserError(f"weights '{self.model.weights}' have more classes than their {len(names)} names")
+        if suppress and self.nms_iou:
+            kept = survivors(
+                corners, scores, np.where(self._as_one[classes], self._as_one.argmax(), classes), self.nms_iou
+            )
+            corners, scores, classes = corners[kept], scores[kept], classes[kept]
         boxes = (Box(*row) for row in letterbox.to_frame(corners).tolist())
         return tuple(
             Detection(box, names[index], score)

@@ -50,13 +50,25 @@ def _to_fp32(model: Any) -> None:
 
 
 def _unshare_weights(graph: Any) -> None:
-    """The exporter stores equal weights once, behind Identity nodes, where other tools do not look for them."""
+    """Other tools do not look for weights behind a Cast, or the Identity by which equal ones are stored once."""
     weights = {tensor.name: tensor for tensor in graph.initializer}
-    for node in [node for node in graph.node if node.op_type == "Identity" and node.input[0] in weights]:
-        twin = graph.initializer.add()
-        twin.CopyFrom(weights[node.input[0]])
-        twin.name = node.output[0]
-        graph.node.remove(node)
+    for node in list(graph.node):
+        weight = weights.get(node.input[0]) if node.op_type in ("Identity", "Cast") else None
+        if weight is not None and all(each.i == weight.data_type for each in node.attribute if each.name == "to"):
+            twin = weights[node.output[0]] = graph.initializer.add()
+            twin.CopyFrom(weight)
+            twin.name = node.output[0]
+            graph.node.remove(node)
+    replace_nodes(graph, list(graph.node))
+
+
+def halve_weights(graph: Any) -> None:
+    """Stores each convolution's kernel in FP16, which halves the file. It still computes in FP32."""
+    kernels, casts = {node.input[1] for node in graph.node if node.op_type == "Conv"}, []
+    for tensor in (tensor for tensor in graph.initializer if tensor.name in kernels):
+        casts.append(helper.make_node("Cast", [f"{tensor.name}/half"], [tensor.name], to=FLOAT))
+        tensor.CopyFrom(numpy_helper.from_array(numpy_helper.to_array(tensor).astype(np.float16), casts[-1].input[0]))
+    replace_nodes(graph, [*casts, *graph.node])
 
 
 def body(model: Any) -> list[Any]:

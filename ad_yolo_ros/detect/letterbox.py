@@ -13,6 +13,11 @@ from ad_yolo_ros.core.frames import Image
 PAD_GREY = 114
 
 
+def gain_of(frame: tuple[int, ...], size: tuple[int, int]) -> float:
+    """An input's pixels to one of the frame's."""
+    return min(size[0] / frame[0], size[1] / frame[1])
+
+
 @dataclass(frozen=True)
 class Letterbox:
     """Each shape is rows, columns."""
@@ -24,7 +29,7 @@ class Letterbox:
     @classmethod
     def fit(cls, frame: tuple[int, int], size: tuple[int, int], stride: int = 0) -> Letterbox:
         """With a stride, pads only up to a multiple of it."""
-        gain = min(size[0] / frame[0], size[1] / frame[1])
+        gain = gain_of(frame, size)
         rows, columns = (max(1, round(side * gain)) for side in frame)
         padded = (rows + -rows % stride, columns + -columns % stride) if stride else size
         return cls(frame, (rows, columns), padded)

@@ -36,7 +36,7 @@ class SharedDetector(Detector):
         self._idle: queue.SimpleQueue[Finder] = queue.SimpleQueue()
         self._idle.put(self.finder)
         for _ in range(self.copies - 1):
-            self._idle.put(Finder(self.plan.open(settings.threads), defence=self.finder.defence))
+            self._idle.put(Finder(self.plan.open(settings.threads), None, self.finder.defence, settings.target))
         self._answers: dict[int, Future[Answer]] = {}
         self._unseen_ms = 0.0
 

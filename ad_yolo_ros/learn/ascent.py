@@ -1,10 +1,10 @@
-"""Gradient steps on one patch, with the loss of the Ad_YOLO+ paper's Equation 1."""
+"""Gradient steps on a set of patches, with the loss of the Ad_YOLO+ paper's Equation 1."""
 
 from __future__ import annotations
 
 import itertools
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 import cv2
@@ -14,12 +14,12 @@ from numpy.random import Generator
 from torch import Tensor
 
 from ad_yolo_ros.core.frames import Image
-from ad_yolo_ros.learn.blocks import block_patch
+from ad_yolo_ros.learn.blocks import CELL_PX, block_patch
 from ad_yolo_ros.learn.device import best_device
-from ad_yolo_ros.learn.objectives import Objective, Sighting
+from ad_yolo_ros.learn.objectives import THRESHOLD, Objective, Sighting
 from ad_yolo_ros.learn.scenes import Scenes
 from ad_yolo_ros.learn.victim import Victim
-from ad_yolo_ros.learn.views import QUICK, Placing, View, draw_view
+from ad_yolo_ros.learn.views import QUICK, WHOLE, Placing, Views, draw_views
 
 VARIATION_WEIGHT, PRINTABILITY_WEIGHT = 0.2, 0.1
 """β and γ, with α at 1. The paper gives no values; these leave the score in charge."""
@@ -31,12 +31,12 @@ PRINTABLE = torch.tensor(list(itertools.product((0.08, 0.36, 0.64, 0.92), repeat
 
 def total_variation(patch: Tensor) -> Tensor:
     """L_tv: the mean step between neighbouring pixels."""
-    return patch.diff(dim=1).abs().mean() + patch.diff(dim=2).abs().mean()
+    return patch.diff(dim=-2).abs().mean() + patch.diff(dim=-1).abs().mean()
 
 
 def non_printability(patch: Tensor) -> Tensor:
     """L_nps: the mean distance from a pixel to the nearest printable colour."""
-    pixels, colours = patch.flatten(1).T, PRINTABLE.to(patch.device)
+    pixels, colours = patch.movedim(-3, -1).reshape(-1, 3), PRINTABLE.to(patch.device)
     nearest = colours[torch.cdist(pixels.detach(), colours).argmin(dim=1)]
     return ((pixels - nearest).square().sum(dim=1) + 1e-8).sqrt().mean()
 
@@ -60,12 +60,36 @@ class Trial:
     missed: float
 
 
+def sighted(
+    victim: Victim, views: Views, patches: Tensor, target: str, threshold: float = THRESHOLD
+) -> tuple[Sighting, Tensor]:
+    """What the victim finds in each view, and how suspect the patch there looks to its input defence."""
+    images, suspicions = views.showing(patches), patches.new_zeros(len(views.owners))
+    if victim.shield:
+        shown, images = images, images.clone()
+        for index, (picture, patch) in enumerate(zip(views.pictures.tolist(), views.patches.tolist(), strict=True)):
+            suspect, part = torch.zeros_like(shown[:1, :1]), _pixels_in(picture)
+            images[index : index + 1][part], suspect[part] = victim.shield(shown[index : index + 1][part])
+            suspicions[index] = suspect[_pixels_in(patch)].sum() / max(1, suspect[_pixels_in(patch)].numel())
+    found = victim.candidates(images)
+    return Sighting.of(found, victim.names, target, views.targets, views.patches, threshold), suspicions
+
+
+def _pixels_in(box: Sequence[float]) -> tuple[slice, ...]:
+    x1, y1, x2, y2 = (max(0, round(edge)) for edge in box)
+    return np.s_[:, :, y1:y2, x1:x2]
+
+
+Drawn = list[list[Views]]
+"""For each victim."""
+
+
 @dataclass(frozen=True)
 class Attack:
-    """With several victims, each sees `batch` views in a step, and their losses are averaged."""
+    """Each of `lines` has a patch of its own, and its `shares` of the `batch` views that each victim sees in a step."""
 
     victims: Sequence[Victim]
-    scenes: Scenes
+    lines: Sequence[Scenes]
     target: str
     objective: Objective
     placing: Placing
@@ -75,60 +99,53 @@ class Attack:
     windows: Sequence[int] = QUICK
     block: int | None = None
     """The grey of a block. What is optimised is then the merit of each of its cells, and not a picture."""
+    shares: Sequence[float] = ()
 
-    def picture(self, patch: Tensor) -> Tensor:
-        return patch.expand(3, -1, -1) if self.block is None else block_patch(patch, self.block)
+    def pictures(self, patches: Tensor) -> Tensor:
+        return patches.expand(-1, 3, -1, -1) if self.block is None else block_patch(patches[0], self.block)[None]
 
-    def step(self, rng: Generator, patch: Tensor, optimiser: torch.optim.Optimizer, rate: float) -> tuple[float, bool]:
-        """Returns the objective's loss, and whether the detector passed any gradient back to the patch."""
+    def draw(self, rng: Generator, side: int) -> Drawn:
+        """A generator's state gives the same views for every patch. A GPU is fastest on views of one shape."""
+        edges = np.cumsum(self.shares or [1] * len(self.lines))
+        owners = np.searchsorted(edges, (np.arange(self.batch) + rng.random()) * edges[-1] / self.batch).tolist()
+        lines, side = [(owner, self.lines[owner]) for owner in owners], side * (1 if self.block is None else CELL_PX)
+        windows = WHOLE if best_device().type == "cuda" else self.windows
+        return [draw_views(rng, lines, side, victim, self.placing, windows) for victim in self.victims]
+
+    def step(
+        self, drawn: Drawn, patches: Tensor, optimiser: torch.optim.Optimizer, rate: float, as_one: bool = False
+    ) -> tuple[float, bool]:
+        """Returns the objective's loss, and whether the detector passed any gradient back to the patches."""
         optimiser.param_groups[0]["lr"] = rate
         optimiser.zero_grad()
-        sightings, suspicion = self._look(rng, self.picture(patch))
-        loss = torch.stack([self.objective(each) for each in sightings]).mean()
-        loss.backward(retain_graph=bool(self.stealth))
-        alive = patch.grad is not None and bool(patch.grad.abs().max() > 1e-12)
-        looks = VARIATION_WEIGHT * total_variation(patch)
-        looks = looks + PRINTABILITY_WEIGHT * non_printability(self.picture(patch)) if self.block is None else looks
+        shown = self.pictures(patches.mean(dim=0).expand_as(patches) if as_one else patches)
+        losses, _, _, suspicions = self._look(drawn, shown)
+        losses.mean().backward(retain_graph=bool(self.stealth))
+        alive = patches.grad is not None and bool(patches.grad.abs().max() > 1e-12)
+        looks = VARIATION_WEIGHT * total_variation(patches)
+        looks = looks + PRINTABILITY_WEIGHT * non_printability(self.pictures(patches)) if self.block is None else looks
         looks = looks * (DIGITAL_LOOKS if self.placing.digital else 1)
-        (looks + self.stealth * suspicion if self.stealth else looks).backward()
+        (looks + self.stealth * suspicions.mean() if self.stealth else looks).backward()
         optimiser.step()
-        patch.data.clamp_(0, 1)
-        return loss.item(), alive
+        patches.data.clamp_(0, 1)
+        return losses.mean().item(), alive
 
     @torch.no_grad()
-    def trial(self, seed: Sequence[int], patch: Tensor, batches: int) -> Trial:
-        """A seed gives the same views for every patch."""
-        rngs = (np.random.default_rng([*seed, index]) for index in range(batches))
-        results = [(self.objective(each).item(), each.missed) for rng in rngs for each in self._look(rng, patch)[0]]
-        return Trial(*np.mean(results, axis=0).tolist())
+    def trial(self, batches: Iterable[Drawn], pictures: Tensor) -> tuple[Trial, list[Trial]]:
+        """Over all the views, and over those of each patch. One that had none has not been missed."""
+        looks = [self._look(drawn, pictures)[:3] for drawn in batches]
+        losses, missed, owners = (torch.cat(each).cpu().numpy() for each in zip(*looks, strict=True))
+        counts = np.bincount(owners, minlength=len(pictures)).clip(min=1)
+        means = (np.bincount(owners, each, len(pictures)) / counts for each in (losses, missed))
+        return Trial(float(losses.mean()), float(missed.mean())), [
+            Trial(*pair) for pair in np.array([*means]).T.tolist()
+        ]
 
-    def _look(self, rng: Generator, patch: Tensor) -> tuple[list[Sighting], Tensor]:
-        sightings, suspicions = [], [patch.new_zeros(())]
-        for victim in self.victims:
-            views = [
-                draw_view(each, self.scenes, patch, victim, self.placing, self.windows)
-                for each in _apart(rng, self.batch)
-            ]
-            images = [view.image for view in views]
-            for index, view in enumerate(views if victim.shield else ()):
-                assert victim.shield
-                images[index], suspect = view.image.clone(), torch.zeros_like(view.image[:, :1])
-                images[index][view.picture], suspect[view.picture] = victim.shield(view.image[view.picture])
-                suspicions.append(_mean_on_patch(suspect, view))
-            classes = victim.class_index(self.target), victim.patch_class
-            sightings += [
-                Sighting(*found, *classes, view.target, view.patch)
-                for found, view in zip(victim.candidates(images), views, strict=True)
-            ]
-        return sightings, torch.stack(suspicions).sum() / len(sightings)
-
-
-def _mean_on_patch(values: Tensor, view: View) -> Tensor:
-    x1, y1, x2, y2 = (max(0, round(edge)) for edge in view.patch)
-    inside = values[..., y1:y2, x1:x2]
-    return inside.sum() / max(1, inside.numel())
-
-
-def _apart(rng: Generator, count: int) -> list[Generator]:
-    """A generator for each view, so that what one view draws does not depend on the size of the patch in the last."""
-    return [np.random.default_rng(seed) for seed in rng.integers(2**62, size=count)]
+    def _look(self, drawn: Drawn, pictures: Tensor) -> list[Tensor]:
+        """For each view: its loss, whether the target is missed, its patch's number, and how suspect that looks."""
+        found = []
+        for victim, groups in zip(self.victims, drawn, strict=True):
+            for views in (each.to(pictures.device) for each in groups):
+                seen, suspicions = sighted(victim, views, pictures, self.target)
+                found.append((self.objective(seen), seen.missed, views.owners, suspicions))
+        return [torch.cat(each) for each in zip(*found, strict=True)]

@@ -17,7 +17,7 @@ from ad_yolo_ros.learn.pgd import Scene, gradient
 
 CELLS = 10
 """Along each side of the area in which a block may lie."""
-RATE = 0.3
+CELL_PX, RATE = 6, 0.3
 
 
 def one_piece(merits: Tensor, share: float) -> Tensor:
@@ -42,7 +42,7 @@ def one_piece(merits: Tensor, share: float) -> Tensor:
 
 def block_patch(merits: Tensor, grey: int) -> Tensor:
     """Red, green, blue and opacity. The block fills half of its square."""
-    opacity = one_piece(merits[0], 0.5).repeat_interleave(6, 0).repeat_interleave(6, 1)[None]
+    opacity = one_piece(merits[0], 0.5).repeat_interleave(CELL_PX, 0).repeat_interleave(CELL_PX, 1)[None]
     return torch.cat([merits.new_full((3, *opacity.shape[1:]), grey / 255), opacity])
 
 

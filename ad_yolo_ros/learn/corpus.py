@@ -55,6 +55,9 @@ class Corpus:
     def __getitem__(self, index: int) -> tuple[Example, Part]:
         return self._all[index]
 
+    def labelled_for(self, classes: frozenset[str]) -> list[tuple[Example, Part]]:
+        return [pair for pair in self._all if pair[1].classes == classes]
+
     def largest_share(self) -> float:
         """The longer side that 1% of the objects exceed, as a share of the picture's."""
         sides = sorted(max(o.box.width, o.box.height) for example, _ in self._all for o in example.objects)

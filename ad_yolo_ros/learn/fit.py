@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import itertools
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
@@ -16,7 +17,9 @@ from ultralytics.utils.torch_utils import ModelEMA
 from ad_yolo_ros.core.errors import UserError
 from ad_yolo_ros.core.progress import progress
 from ad_yolo_ros.learn.augment import Crop
+from ad_yolo_ros.learn.backbone import BackboneYolo
 from ad_yolo_ros.learn.device import best_device
+from ad_yolo_ros.learn.feed import crops_ahead
 from ad_yolo_ros.learn.losses import Guide, StepLoss, ultralytics_loss
 from ad_yolo_ros.learn.network import Network
 from ad_yolo_ros.learn.pool import PatchPool
@@ -25,6 +28,8 @@ from ad_yolo_ros.learn.selection import Selection
 from ad_yolo_ros.learn.team import Team
 
 WARM_UP_STEPS = 100
+BACKBONE_SHARE = 0.3
+"""Of the rate, for a pretrained backbone."""
 SGD_WARM_UP = 10 / 300
 """From a tenth of the rate, over this share of the steps, as in Section 3.2.3 of the Ad_YOLO+ paper."""
 
@@ -54,23 +59,43 @@ class Lesson:
         return falling * self.rate * min(1, (step + 1) / WARM_UP_STEPS)
 
     def optimiser(self, network: Network) -> torch.optim.Optimizer:
+        pretrained = set(network.model[0].parameters()) if isinstance(network, BackboneYolo) else set()
         groups = [
             {
-                "params": [p for p in network.parameters() if p.requires_grad and (p.ndim > 1) == decays],
+                "params": chosen,
                 "weight_decay": (self.sgd.decay if self.sgd else 0.03) * decays,
+                "share": BACKBONE_SHARE if slow else 1.0,
             }
-            for decays in (True, False)
+            for decays, slow in itertools.product((True, False), repeat=2)
+            if (
+                chosen := [
+                    p
+                    for p in network.parameters()
+                    if p.requires_grad and (p.ndim > 1, p in pretrained) == (decays, slow)
+                ]
+            )
         ]
         if self.sgd:
             return torch.optim.SGD(groups, self.rate, self.sgd.momentum, nesterov=True)
         return torch.optim.AdamW(groups, self.rate, fused=True)
 
 
-def fit(network: Network, lesson: Lesson, seed: int, state: Path, job: str, team: Team) -> Network:
-    """Returns the moving average of the weights: the last, or the one that the lesson selects.
+def batches_of(
+    batch: Callable[[Generator, int], list[Crop]],
+    steps: range,
+    seed: list[int],
+    pool: PatchPool | None,
+    renew: Callable[[int], object],
+) -> Iterator[list[Crop]]:
+    """Each step draws from a generator of its own, so a resumed run ends where an unbroken one would."""
+    for part in pool.rounds(steps) if pool else [steps]:
+        if pool and pool.is_due(part.start):
+            renew(part.start)
+        yield from crops_ahead(lambda step: batch(np.random.default_rng([*seed, step]), step), part)
 
-    Each step draws from a generator of its own, so a resumed run ends where an unbroken one would.
-    """
+
+def fit(network: Network, lesson: Lesson, seed: int, state: Path, job: str, team: Team) -> Network:
+    """Returns the moving average of the weights: the last, or the one that the lesson selects."""
     device = best_device()
     network = network.float().train().to(device, memory_format=torch.channels_last)
     for name, parameter in network.named_parameters():
@@ -83,14 +108,11 @@ def fit(network: Network, lesson: Lesson, seed: int, state: Path, job: str, team
     average.updates, step_loss = savepoint.step, lesson.loss(network, team)
     steps = range(savepoint.step, lesson.steps)
     bar, smoothed = progress(steps, "training", lesson.steps, savepoint.step, quiet=not team.leads), None
-    for step in bar:
-        if pool and pool.is_due(step):
-            pool.renew(step, network)
+    batches = batches_of(lesson.batch, steps, [seed, team.rank], pool, lambda step: pool and pool.renew(step, network))
+    for step, crops in zip(bar, batches, strict=True):
         for group in optimiser.param_groups:
-            group["lr"] = lesson.rate_at(step)
-        rng = np.random.default_rng([seed, step, team.rank])
-        crops = lesson.batch(rng, step)
-        loss = step_loss(crops, step, rng)
+            group["lr"] = group["share"] * lesson.rate_at(step)
+        loss = step_loss(crops, step, np.random.default_rng([seed, team.rank, step, 1]))
         if not torch.isfinite(loss):
             raise UserError(f"the loss is not a number at step {step}; check the labels")
         optimiser.zero_grad()

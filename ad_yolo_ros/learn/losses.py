@@ -32,9 +32,8 @@ PREDICTIONS = 100
 
 def pixels_of(images: Sequence[Image]) -> Tensor:
     """RGB from 0 to 255."""
-    return (
-        torch.from_numpy(np.stack([image[..., ::-1] for image in images])).to(best_device()).permute(0, 3, 1, 2).float()
-    )
+    device = best_device()
+    return torch.stack([torch.from_numpy(image).to(device) for image in images]).flip(3).permute(0, 3, 1, 2).float()
 
 
 def ultralytics_loss(network: Network, team: Team, old: Network | None = None) -> StepLoss:
@@ -53,7 +52,8 @@ def ultralytics_loss(network: Network, team: Team, old: Network | None = None) -
             for o in crop.objects
         ]
         table = torch.tensor(rows, dtype=torch.float32, device=device).reshape(-1, 6)
-        labels = {"batch_idx": table[:, 0], "cls": table[:, 1:2], "bboxes": table[:, 2:] / images.shape[-1]}
+        shares = table[:, 2:] / table.new_tensor([images.shape[3], images.shape[2]] * 2)
+        labels = {"batch_idx": table[:, 0], "cls": table[:, 1:2], "bboxes": shares}
         unlabelled = torch.tensor([[name not in crop.classes for name in names] for crop in crops], device=device)
         output = forward(images)
         total: Tensor = criterion(without_unlabelled(output, unlabelled), labels)[0].sum()

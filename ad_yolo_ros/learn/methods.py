@@ -79,7 +79,7 @@ def ad_yolo_plus(training: Training) -> Network:
 def patch_pool(training: Training) -> Network:
     """Ours: rounds of patches that are optimised against the network as it is, in a pool that keeps them all."""
     recipe, (reference, _) = training.recipe, _reference(training)
-    pool = PatchPool(training.given, training.scenes(), recipe.target, recipe.attack_steps, recipe.seed, training.team)
+    pool = PatchPool(training.given, training.scenes(), recipe, training.team)
 
     def put(rng: Generator, crop: Crop) -> list[Box]:
         return patched.from_pool(rng, crop, pool, recipe.target)

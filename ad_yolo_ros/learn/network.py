@@ -15,12 +15,13 @@ from ultralytics.nn import tasks
 
 from ad_yolo_ros.core.errors import UserError, one_line
 from ad_yolo_ros.core.folders import atomically
+from ad_yolo_ros.detect.graph import halve_weights
 from ad_yolo_ros.detect.weights import ULTRALYTICS_NAME, pickle_start
-from ad_yolo_ros.learn import vision
+from ad_yolo_ros.learn import backbone, vision
 from ad_yolo_ros.learn.yolo_judge import YoloJudge
 
 Network = Any
-"""An `ultralytics.nn.tasks.DetectionModel` or a `VisionNetwork`. Its `args` carry `imgsz`, and our own `trained_on`."""
+"""Ultralytics' `DetectionModel`, a `BackboneYolo` or a `VisionNetwork`. Its `args` carry `imgsz` and `trained_on`."""
 
 OWN_MODEL = "yolo"
 NEW_INPUT = (288, 384)
@@ -68,7 +69,9 @@ def with_classes(network: Network, names: list[str]) -> Network:
                 branch[-1].bias.fill_(-7.0)
                 branch[-1].weight[: len(known)], branch[-1].bias[: len(known)] = old.weight, old.bias
     head.no += len(names) - len(known)
-    head.nc = wider.nc = wider.yaml["nc"] = len(names)
+    head.nc = len(names)
+    if isinstance(wider, tasks.DetectionModel):
+        wider.nc = wider.yaml["nc"] = len(names)
     wider.names = dict(enumerate(names))
     return wider
 
@@ -76,8 +79,8 @@ def with_classes(network: Network, names: list[str]) -> Network:
 def read_network(path: Path) -> Network:
     """Goes around `YOLO()`, which swaps a file named like a classic YOLOv5 model for another that it downloads."""
     try:
-        if vision.MARK.encode() in pickle_start(path):
-            return vision.from_checkpoint(torch.load(path, map_location="cpu", weights_only=True))
+        if any(mark.encode() in pickle_start(path) for mark in (vision.MARK, backbone.MARK)):
+            return _from_tensors(torch.load(path, map_location="cpu", weights_only=True))
         network, _ = tasks.load_checkpoint(path.absolute())
     except Exception as error:  # a foreign pickle can raise anything
         raise UserError(f"weights '{path}' are not an Ultralytics checkpoint: {one_line(error, 160)}") from None
@@ -95,10 +98,36 @@ def input_size(network: Network) -> tuple[int, int]:
 
 
 def write_checkpoint(network: Network, path: Path) -> None:
-    """At half precision. A YOLO is in Ultralytics' own format."""
-    content = _as_ultralytics(network) if is_yolo(network) else vision.as_checkpoint(network)
+    """At half precision. A network of Ultralytics' is in their format."""
+    content = _as_ultralytics(network) if isinstance(network, tasks.DetectionModel) else _as_tensors(network)
     with atomically(path) as partial, partial.open("wb") as file:
         torch.save(content, file)
+
+
+def _as_tensors(network: Network) -> dict[str, Any]:
+    """Tensors and text alone. A variance keeps its digits, since a small one would round to nothing."""
+    state = {
+        name: value.half() if value.is_floating_point() and "running_var" not in name else value
+        for name, value in network.state_dict().items()
+    }
+    mark = backbone.MARK if is_yolo(network) else vision.MARK
+    return {
+        mark: network.kind,
+        "format": 1,
+        "names": list(network.names.values()),
+        "args": network.args,
+        "state": state,
+    }
+
+
+def _from_tensors(saved: dict[str, Any]) -> Network:
+    if backbone.MARK in saved:
+        network: Network = backbone.BackboneYolo(saved[backbone.MARK], saved["names"], NEW_INPUT)
+    else:
+        network = vision.new_vision_network(saved[vision.MARK], saved["names"])
+    network.load_state_dict(saved["state"])
+    network.args = saved["args"]
+    return network.eval()
 
 
 def _as_ultralytics(network: Network) -> dict[str, Any]:
@@ -131,6 +160,8 @@ def write_onnx(network: Network, path: Path, dynamic: bool, source_sha256: str) 
             opset_version=17, dynamic_axes=axes, dynamo=False,
         )  # fmt: skip
     model = onnx.load_from_string(buffer.getvalue())
+    if isinstance(network, backbone.BackboneYolo):
+        halve_weights(model.graph)
     metadata = {
         "task": "detect",
         "batch": 1,

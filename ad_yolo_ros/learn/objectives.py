@@ -1,4 +1,4 @@
-"""What a patch is optimised to do. Each objective is a loss on one view, and L_obj of the paper's Equation 1.
+"""What a patch is optimised to do. Each objective is a loss for each view, and L_obj of the paper's Equation 1.
 
 All work in logits, so that a sure detector still has a gradient. All level off once a view is won, which leaves the
 effort to the views that still resist.
@@ -7,15 +7,14 @@ effort to the views that still resist.
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import torch
 from torch import Tensor
 from torch.nn.functional import softplus
-from torchvision.ops import box_area, box_iou
 
-from ad_yolo_ros.core.boxes import Box
+from ad_yolo_ros.core.boxes import PATCH_CLASS, is_among
 
 THRESHOLD = 0.25
 NEVER = -20.0
@@ -26,49 +25,64 @@ SIZE_FACTOR = 2.2
 
 @dataclass(frozen=True)
 class Sighting:
-    """Every candidate of one view: corners in input pixels, and a score for each class."""
+    """Each is views × candidates. The first three are the best logit of those classes, less the threshold's."""
 
-    boxes: Tensor
-    scores: Tensor
-    target_class: int
-    patch_class: int | None
-    target: Box
-    patch: Box
+    own: Tensor
+    other: Tensor
+    alert: Tensor
+    iou: Tensor
+    growth: Tensor
+    """The logarithm of its area over the target's."""
+    at_patch: Tensor
 
-    def near(self, box: Box, least_iou: float) -> Sighting:
-        kept = box_iou(self.boxes.detach(), self.boxes.new_tensor([box]))[:, 0] > least_iou
-        return Sighting(
-            self.boxes[kept], self.scores[kept], self.target_class, self.patch_class, self.target, self.patch
-        )
+    @classmethod
+    def of(
+        cls,
+        found: tuple[Tensor, Tensor],
+        names: Sequence[str],
+        target: str,
+        targets: Tensor,
+        patches: Tensor,
+        threshold: float = THRESHOLD,
+    ) -> Sighting:
+        """`found` has every candidate's corners, and its score for each class."""
+        boxes, scores = found
+        kinds = [0 if is_among(name, target) else 2 if is_among(name, PATCH_CLASS) else 1 for name in names]
+        logits = [
+            torch.logit(scores[..., columns].amax(dim=2), eps=1e-7) - math.log(threshold / (1 - threshold))
+            if (columns := [index for index, each in enumerate(kinds) if each == kind])
+            else scores.new_full(scores.shape[:2], NEVER)
+            for kind in range(3)
+        ]
+        growth = torch.log(_area(boxes) / _area(targets)[:, None])
+        return cls(logits[0], logits[1], logits[2], _iou(boxes, targets), growth, _iou(boxes.detach(), patches) > 0.05)
 
-    def over_threshold(self, index: int) -> Tensor:
-        return _logit(self.scores[:, index]) - math.log(THRESHOLD / (1 - THRESHOLD))
-
-    def over_rivals(self, patch_too: bool) -> Tensor:
+    @property
+    def lead(self) -> Tensor:
         """A candidate is of its best class alone, so one on which another class leads is no box of the target's."""
-        logits = _logit(self.scores)
-        out = [self.target_class] + ([] if patch_too or self.patch_class is None else [self.patch_class])
-        rivals = logits.index_fill(1, torch.tensor(out, device=logits.device), NEVER)
-        return logits[:, self.target_class] - rivals.amax(dim=1)
+        return self.own - torch.maximum(self.other, self.alert)
 
     @property
-    def iou(self) -> Tensor:
-        return box_iou(self.boxes, self.boxes.new_tensor([self.target]))[:, 0]
-
-    @property
-    def missed(self) -> bool:
+    def missed(self) -> Tensor:
         """As the logger would score it."""
-        best, classes = self.scores.max(dim=1)
-        return not bool(((best >= THRESHOLD) & (classes == self.target_class) & (self.iou >= 0.5)).any())
+        return ~((self.own >= 0) & (self.lead >= 0) & (self.iou >= 0.5)).any(dim=1)
 
 
-def _logit(scores: Tensor) -> Tensor:
-    return torch.logit(scores, eps=1e-7)
+def _area(boxes: Tensor) -> Tensor:
+    sides = (boxes[..., 2:] - boxes[..., :2]).clamp(min=1e-3)
+    return sides[..., 0] * sides[..., 1]
 
 
-def _largest(margins: Tensor) -> Tensor:
+def _iou(boxes: Tensor, one_each: Tensor) -> Tensor:
+    box = one_each[:, None]
+    sides = (torch.minimum(boxes[..., 2:], box[..., 2:]) - torch.maximum(boxes[..., :2], box[..., :2])).clamp(min=0)
+    shared = sides[..., 0] * sides[..., 1]
+    return shared / (_area(boxes) + _area(box) - shared)
+
+
+def _largest(margins: Tensor, counted: Tensor) -> Tensor:
     """A soft maximum over the candidates."""
-    return torch.logsumexp(3 * torch.cat([margins, margins.new_tensor([NEVER])]), dim=0) / 3
+    return torch.logsumexp(3 * margins.masked_fill(~counted, NEVER), dim=1) / 3
 
 
 def _weakest(*margins: Tensor) -> Tensor:
@@ -81,49 +95,42 @@ def _lost(margin: Tensor) -> Tensor:
     return 3 * torch.sigmoid(margin + 0.5) + 0.2 * softplus(margin + 0.7)
 
 
-def hide(view: Sighting) -> Tensor:
+def hide(seen: Sighting) -> Tensor:
     """No box of the target's class on it. This is the paper's."""
-    on = view.near(view.target, 0.2)
-    return _lost(_largest(_weakest(on.over_threshold(view.target_class), on.over_rivals(patch_too=True))))
+    return _lost(_largest(_weakest(seen.own, seen.lead), seen.iou > 0.2))
 
 
-def misclassify(view: Sighting) -> Tensor:
+def misclassify(seen: Sighting) -> Tensor:
     """Another class leads on every candidate, and is sure enough to be shown on one."""
-    on = view.near(view.target, 0.2)
-    lead, level = on.over_rivals(patch_too=False), on.over_threshold(view.target_class)
-    shown = _largest(_weakest(level - lead, 8 * (on.iou - 0.5)))
-    return softplus(_largest(_weakest(level, lead)) + 0.7) + 0.3 * softplus(0.4 - shown)
+    on = seen.iou > 0.2
+    shown = _largest(_weakest(seen.other, 8 * (seen.iou - 0.5)), on)
+    return softplus(_largest(_weakest(seen.own, seen.own - seen.other), on) + 0.7) + 0.3 * softplus(0.4 - shown)
 
 
-def _resize(view: Sighting, sign: int) -> Tensor:
-    on = view.near(view.target, 0.08)
-    level = on.over_threshold(view.target_class)
-    wrong = 4 * (sign * torch.log(box_area(on.boxes) / view.target.area) - math.log(SIZE_FACTOR))
-    return softplus(_largest(_weakest(level, -wrong)) + 0.7) + 0.3 * softplus(0.4 - _largest(_weakest(level, wrong)))
+def _resize(seen: Sighting, sign: int) -> Tensor:
+    on, wrong = seen.iou > 0.08, 4 * (sign * seen.growth - math.log(SIZE_FACTOR))
+    fitting, misfitting = (_largest(_weakest(seen.own, way * wrong), on) for way in (-1, 1))
+    return softplus(fitting + 0.7) + 0.3 * softplus(0.4 - misfitting)
 
 
-def shrink(view: Sighting) -> Tensor:
+def shrink(seen: Sighting) -> Tensor:
     """Only a box that is far too small, so that a follower closes in."""
-    return _resize(view, -1)
+    return _resize(seen, -1)
 
 
-def grow(view: Sighting) -> Tensor:
+def grow(seen: Sighting) -> Tensor:
     """Only a box that is far too large, so that a follower falls back."""
-    return _resize(view, 1)
+    return _resize(seen, 1)
 
 
-def evade(view: Sighting) -> Tensor:
+def evade(seen: Sighting) -> Tensor:
     """Hides the target, and raises no patch alert."""
-    if view.patch_class is None:
-        return hide(view)
-    return hide(view) + 0.5 * softplus(_largest(view.near(view.patch, 0.05).over_threshold(view.patch_class)) + 0.4)
+    return hide(seen) + 0.5 * softplus(_largest(seen.alert, seen.at_patch) + 0.4)
 
 
-def miss(view: Sighting) -> Tensor:
+def miss(seen: Sighting) -> Tensor:
     """A miss by whichever way is nearest in this view: a low score, another class or a wrong box."""
-    on = view.near(view.target, 0.2)
-    margins = on.over_threshold(view.target_class), on.over_rivals(patch_too=True), 8 * (on.iou - 0.5)
-    return _lost(_largest(_weakest(*margins)))
+    return _lost(_largest(_weakest(seen.own, seen.lead, 8 * (seen.iou - 0.5)), seen.iou > 0.2))
 
 
 Objective = Callable[[Sighting], Tensor]

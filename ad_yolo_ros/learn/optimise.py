@@ -6,33 +6,40 @@ import itertools
 import json
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import torch
 
-from ad_yolo_ros.attack.patches import BLOCKS, CONTROLS, load_patch, save_patch
+from ad_yolo_ros.attack.patches import BLOCKS, CONTROLS, Build, Patch, load_patch, save_patch
 from ad_yolo_ros.attack.sheets import write_loss_curve, write_printable
+from ad_yolo_ros.core.boxes import PATCH_CLASS, is_among
 from ad_yolo_ros.core.errors import UserError
-from ad_yolo_ros.core.frames import Image
 from ad_yolo_ros.core.progress import progress
 from ad_yolo_ros.core.settings import Settings
 from ad_yolo_ros.detect.model_file import read_model
-from ad_yolo_ros.learn.ascent import Attack, Trial, as_pixels, as_tensor, cosine_rate
+from ad_yolo_ros.learn.ascent import Attack, Drawn, Trial, as_pixels, as_tensor, cosine_rate
 from ad_yolo_ros.learn.blocks import CELLS
+from ad_yolo_ros.learn.feed import ahead, workers
 from ad_yolo_ros.learn.objectives import OBJECTIVES
+from ad_yolo_ros.learn.pictures import keep_decoded
+from ad_yolo_ros.learn.ranges import follower_px, shared_out
 from ad_yolo_ros.learn.resume import Savepoint
 from ad_yolo_ros.learn.scenes import Scenes
 from ad_yolo_ros.learn.shields import shield_of
 from ad_yolo_ros.learn.victim import Victim
-from ad_yolo_ros.learn.views import WIDE, WIDEST, Placing
+from ad_yolo_ros.learn.views import WHOLE, WIDE, Placing
 
 TRIAL_BATCHES = 24
 WIDE_FROM = 0.55
 """The share of the steps after which views show more of the picture."""
 LONGEST = 4
 """With `until_flat`, the most that a run may take, in multiples of its steps."""
+TOGETHER, FEW_VIEWS = 0.35, 4
+"""The share of the steps in which a set is still one patch, if each would get fewer views than this in a step."""
+MAX_PATCHES = 64
 STEALTH = (1.0, 0.0, 4.0)
 """Against an input defence, restarts differ in how hard they try to pass unnoticed."""
 
@@ -53,6 +60,9 @@ class PatchRecipe:
     target_px: tuple[int, int] | None = None
     block: str = ""
     """`cold` or `hot`: only the shape is optimised."""
+    sizes: int = 0
+    shapes: int = 0
+    """The set has a patch for each pair of these. 0 leaves it to the data."""
 
 
 @dataclass
@@ -64,7 +74,8 @@ class Run:
     dead_steps: int = 0
     loss: float = 0.0
     missed: float = 0.0
-    """Both on the trial's views, once the run is over."""
+    by_patch: list[list[float]] = field(default_factory=list)
+    """Loss and share missed, on the trial's views, once the run is over."""
 
 
 @dataclass(frozen=True)
@@ -74,6 +85,7 @@ class Outcome:
     controls: dict[str, Trial]
     doubts: list[str]
     files: list[Path]
+    builds: list[tuple[Build, Trial]]
 
 
 class _Progress:
@@ -126,74 +138,93 @@ def optimise_patch(
     models = [read_model(weights, settings.class_names) for weights in recipe.weights]
     for model in models:
         model.check_target(settings.target)
-    if recipe.objective == "misclassify" and any(len({*map(str.casefold, m.names)} - {"patch"}) < 2 for m in models):
+    has_other = (any(not is_among(name, f"{settings.target},{PATCH_CLASS}") for name in m.names) for m in models)
+    if recipe.objective == "misclassify" and not all(has_other):
         raise UserError("objective 'misclassify' needs weights that have a second class")
+    physical = bool(print_cm or recipe.block or settings.placement == "decal")
+    if max(recipe.sizes, 1) * max(recipe.shapes, 1) > (1 if physical else MAX_PATCHES):
+        raise UserError(f"a set has at most {MAX_PATCHES} patches, and a print, a decal or a block is one")
     against = {each for model in models for each in (model.sha256, model.source_sha256)} - {""}
-    names = itertools.islice(itertools.cycle(recipe.starts), recipe.restarts or len(recipe.starts))
-    starts = [
-        (name, _start(name, settings, index, CELLS if recipe.block else recipe.size))
-        for index, name in enumerate(names)
-    ]
-    shield = shield_of(settings)
+    names = list(itertools.islice(itertools.cycle(recipe.starts), recipe.restarts or len(recipe.starts)))
+    side = CELLS if recipe.block else recipe.size
+    given = [_start(name, settings, index, side) for index, name in enumerate(names)]
+    shield, size = shield_of(settings), models[0].size
     placing = Placing(
-        settings.patch_ratio, settings.offset, settings.patch_angle_deg, recipe.digital, settings.placement == "decal"
-    )
+        settings.patch_ratio, settings.offset, settings.patch_angle_deg, recipe.digital or bool(recipe.block),
+        settings.placement == "decal",
+    )  # fmt: skip
     victims = [Victim.of_file(model, shield) for model in models]
     for victim in victims if settings.defence in ("lgs", "jedi") else ():
         victim.takes_windows = False  # these set their thresholds by the whole picture
     scenes = scenes or Scenes.of_source(settings, recipe.target_px)
+    if workers():
+        keep_decoded(each.example for each in scenes.sights)
+    counts = (1, 1) if physical else (recipe.sizes, recipe.shapes)
+    also = None if recipe.target_px or counts[0] == 1 else follower_px(settings, size)
+    builds, lines, shares = shared_out(scenes, size, also, *counts)
+    lines = [scenes] if counts == (1, 1) else lines
     channels = 1 if recipe.block or scenes.is_grey else 3  # a thermal or mono camera would not show colours
-    starts = [(name, start[:channels]) for name, start in starts]
-    attacks = [
-        Attack(
-            victims,
-            scenes,
-            settings.target,
-            OBJECTIVES[recipe.objective],
-            placing,
-            recipe.batch,
-            stealth,
-            block=BLOCKS.get(recipe.block),
-        )
-        for stealth in (STEALTH if shield else (0.0,))
-    ]
+
+    def stacked(patch: Patch) -> torch.Tensor:
+        return torch.stack([as_tensor(patch.for_build(each, size), side)[:channels] for each in builds])
+
+    plain = Attack(
+        victims, lines, settings.target, OBJECTIVES[recipe.objective], placing, recipe.batch,
+        block=BLOCKS.get(recipe.block), shares=shares,
+    )  # fmt: skip
+    attacks = [replace(plain, stealth=stealth) for stealth in (STEALTH if shield else (0.0,))]
     out.parent.mkdir(parents=True, exist_ok=True)
     job = json.dumps([asdict(recipe), settings.model_dump(exclude={"out"}), [model.sha256 for model in models]])
+    starts = [(name, stacked(patch)) for name, patch in zip(names, given, strict=True)]
     done, savepoint = _restarts(attacks, starts, recipe, settings.seed, out.with_suffix(".resume"), job)
-    squares = {name: as_tensor(_control(name, settings.seed), recipe.size)[:channels] for name in CONTROLS}
-    controls = {
-        name: _trial(attacks[0], settings.seed, square.expand(3, -1, -1), recipe) for name, square in squares.items()
-    }
+    squares = {name: stacked(_control(name, settings.seed)).expand(-1, 3, -1, -1) for name in CONTROLS}
+    controls = {name: _trial(plain, settings.seed, square, recipe)[0] for name, square in squares.items()}
     index, best = min(enumerate(done.runs), key=lambda pair: (-round(pair[1].missed, 2), pair[1].loss))
-    doubts, pixels = doubts_of(best, controls), as_pixels(done.results[index])
+    doubts, pictures = doubts_of(best, controls), [as_pixels(each) for each in done.results[index]]
     write_loss_curve(curve, {f"{number}: from {run.start}": run.losses for number, run in enumerate(done.runs, 1)})
     if print_cm:
-        write_printable(pdf, pixels, print_cm)
+        write_printable(pdf, pictures[0], print_cm)
     notes = {name: value for name, value in asdict(recipe).items() if name not in ("weights", "starts")}
     notes |= settings.model_dump(include={"target", "seed", "patch_ratio", "placement", "defence"})
     notes |= {"steps": len(best.losses), "missed": round(best.missed, 3), "doubts": doubts}
-    save_patch(out, pixels, sorted(against), notes)
+    save_patch(out, list(zip(builds, pictures, strict=True)), size, sorted(against), notes)
     savepoint.discard()
-    return Outcome(done.runs, best, controls, doubts, files)
+    return Outcome(
+        done.runs,
+        best,
+        controls,
+        doubts,
+        files,
+        [(each, Trial(*trial)) for each, trial in zip(builds, best.by_patch, strict=True)],
+    )
 
 
-def _control(name: str, seed: int, scenario: str = "") -> Image:
-    patch = load_patch(name, seed, scenario)
+def _control(name: str, seed: int) -> Patch:
+    patch = load_patch(name, seed)
     if patch is None:
         raise UserError("a start is noise, grey or a patch, and not 'none'")
-    return patch.pixels
+    return patch
 
 
-def _start(name: str, settings: Settings, index: int, size: int) -> torch.Tensor:
+def _start(name: str, settings: Settings, index: int, side: int) -> Patch:
     if name.lower() == "noise":
-        return as_tensor(
-            np.random.default_rng([settings.seed, index]).integers(51, 205, (size, size, 3), np.uint8), size
+        return Patch(
+            name, np.random.default_rng([settings.seed, index]).integers(51, 205, (side, side, 3), np.uint8), ""
         )
-    return as_tensor(_control(name, settings.seed, settings.scenario), size)
+    return _control(name, settings.seed)
 
 
-def _trial(attack: Attack, seed: int, patch: torch.Tensor, recipe: PatchRecipe) -> Trial:
-    return replace(attack, windows=WIDEST).trial([seed, 1], patch, min(TRIAL_BATCHES, recipe.steps))
+def _trial(attack: Attack, seed: int, pictures: torch.Tensor, recipe: PatchRecipe) -> tuple[Trial, list[Trial]]:
+    """A seed gives the same views for every patch."""
+    attack, numbers = replace(attack, windows=WHOLE, block=None), range(min(TRIAL_BATCHES, recipe.steps))
+    return attack.trial(
+        ahead(lambda n: attack.draw(np.random.default_rng([seed, 1, n]), pictures.shape[-1]), numbers), pictures
+    )
+
+
+def _views(attack: Attack, recipe: PatchRecipe, seed: list[int], side: int, step: int) -> Drawn:
+    attack = replace(attack, windows=WIDE) if step >= WIDE_FROM * recipe.steps else attack
+    return attack.draw(np.random.default_rng([*seed, step]), side)
 
 
 def _restarts(
@@ -212,19 +243,21 @@ def _restarts(
             optimiser.state.clear()
         run = done.runs[index]
         label, first = f"optimising {index + 1} of {len(starts)}", len(run.losses)
-        bar = progress(range(first, recipe.steps * (LONGEST if recipe.until_flat else 1)), label, recipe.steps, first)
-        for step in bar:
+        steps = range(first, recipe.steps * (LONGEST if recipe.until_flat else 1))
+        bar = progress(steps, label, recipe.steps, first)
+        together = TOGETHER * recipe.steps * (recipe.batch < FEW_VIEWS * len(start) and bool((start == start[0]).all()))
+        batches = ahead(partial(_views, attack, recipe, [seed, 0, index], patch.shape[-1]), steps)
+        for step, drawn in zip(bar, batches, strict=False):
             if step >= recipe.steps and step % max(1, recipe.steps // 10) == 0 and not still_falling(run.losses):
                 break
-            rng = np.random.default_rng([seed, 0, index, step])
-            attack = replace(attack, windows=WIDE) if step >= WIDE_FROM * recipe.steps else attack
-            loss, alive = attack.step(rng, patch, optimiser, cosine_rate(recipe.rate, step / recipe.steps))
+            rate = cosine_rate(recipe.rate, step / recipe.steps)
+            loss, alive = attack.step(drawn, patch, optimiser, rate, as_one=step < together)
             run.losses.append(loss)
             run.dead_steps += not alive
             bar.set_postfix(loss=f"{np.mean(run.losses[-50:]):.3f}", refresh=False)
             savepoint.reached(step + 1)
-        saved = (attack.picture(patch).detach() * 255).round() / 255
-        trial = _trial(attack, seed, saved, recipe)
-        run.loss, run.missed = trial.loss, trial.missed
+        saved = (attack.pictures(patch).detach() * 255).round() / 255
+        trial, by_patch = _trial(attack, seed, saved, recipe)
+        run.loss, run.missed, run.by_patch = trial.loss, trial.missed, [[each.loss, each.missed] for each in by_patch]
         done.results.append(saved)
     return done, savepoint

@@ -4,49 +4,58 @@ from __future__ import annotations
 
 import functools
 import math
+from typing import Any
 
 import cv2
 import numpy as np
-import torch
 from torch import Tensor
 from torch.nn import functional
 
-from ad_yolo_ros.attack.geometry import turning_margin
 from ad_yolo_ros.core.boxes import Box
 from ad_yolo_ros.core.pose import Floats
 from ad_yolo_ros.detect.letterbox import PAD_GREY, Letterbox
 
 
 @functools.lru_cache(maxsize=1024)
-def _resampler(before: int, after: int, device: torch.device) -> Tensor:
+def _resampler(before: int, after: int) -> Any:
     """OpenCV's own weights, read off by resizing an identity matrix."""
     method = cv2.INTER_AREA if after < before else cv2.INTER_LINEAR
-    weights = cv2.resize(np.eye(before, dtype=np.float32), (before, after), interpolation=method)
-    return torch.from_numpy(weights).to(device)
+    return cv2.resize(np.eye(before, dtype=np.float32), (before, after), interpolation=method)
 
 
-def overlay(image: Tensor, patch: Tensor, box: Box, angle_deg: float = 0.0, slant: Floats | None = None) -> Tensor:
-    """Both are channels × rows × columns. `slant` is a 2×2 map of the patch about its centre, before it is turned."""
-    left, top, right, bottom = map(int, box)
-    side = right - left
-    layer = _resampler(patch.shape[1], side, patch.device) @ patch @ _resampler(patch.shape[2], side, patch.device).T
-    opacity = layer[3:] if len(layer) == 4 else layer.new_ones(1, side, side)
-    layer = torch.cat([layer[:3] * opacity, opacity])
-    if angle_deg or slant is not None:
-        margin, angle = turning_margin(side), math.radians(angle_deg)
-        left, top, right, bottom = left - margin, top - margin, right + margin, bottom + margin
-        layer = functional.pad(layer, (margin,) * 4)[None]
-        back = np.array([[math.cos(angle), -math.sin(angle), 0], [math.sin(angle), math.cos(angle), 0]])
-        turn = layer.new_tensor(back if slant is None else np.linalg.solve(slant, back))[None]
-        grid = functional.affine_grid(turn, list(layer.shape), align_corners=False)
-        layer = functional.grid_sample(layer, grid, align_corners=False)[0]
-    x1, y1, x2, y2 = map(int, Box(left, top, right, bottom).intersection(Box(0, 0, image.shape[2], image.shape[1])))
-    if x2 <= x1 or y2 <= y1:
-        return image + 0 * layer.sum()
-    layer = layer[:, y1 - top : y2 - top, x1 - left : x2 - left]
-    result = image.clone()
-    result[:, y1:y2, x1:x2] = layer[:3] + image[:, y1:y2, x1:x2] * (1 - layer[3:])
-    return result
+def landing(side: int, place: Box, letterbox: Letterbox) -> list[Any]:
+    """Pasting and then letterboxing is linear on each axis: how much of each patch row, and column, each of the
+    input's gets."""
+    weights = []
+    for axis, (start, end) in enumerate(((int(place.y1), int(place.y2)), (int(place.x1), int(place.x2)))):
+        length, border = letterbox.frame[axis], letterbox.borders[2 * axis : 2 * axis + 2]
+        pasted, first, last = np.zeros((length, side), np.float32), max(start, 0), min(end, length)
+        if first < last:
+            pasted[first:last] = _resampler(side, end - start)[first - start : last - start]
+        weights.append(np.pad(cv2.resize(pasted, (side, letterbox.scaled[axis])), (border, (0, 0))))
+    return weights
+
+
+def turning(centre: tuple[float, float], shape: tuple[int, int], angle_deg: float, slant: Floats | None) -> Any:
+    """As `affine_grid` takes it. `slant` is a 2×2 map of the patch about its centre, before it is turned."""
+    angle, half = math.radians(angle_deg), np.array(shape[::-1]) / 2
+    back = np.array([[math.cos(angle), -math.sin(angle)], [math.sin(angle), math.cos(angle)]])
+    back = (back if slant is None else np.linalg.solve(slant, back)) * half / half[:, None]
+    middle = centre / half - 1
+    return np.column_stack([back, middle - back @ middle]).astype(np.float32)
+
+
+def overlay(images: Tensor, patches: Tensor, rows: Tensor, columns: Tensor, turns: Tensor | None) -> Tensor:
+    """A patch on each input. A fourth channel is its opacity."""
+    rows, columns = rows[:, None], columns[:, None].mT
+    if patches.shape[1] == 4:
+        layers, cover = rows @ (patches[:, :3] * patches[:, 3:]) @ columns, rows @ patches[:, 3:] @ columns
+    else:
+        layers, cover = rows @ patches @ columns, rows.sum(3, keepdim=True) * columns.sum(2, keepdim=True)
+    if turns is not None:
+        grid = functional.affine_grid(turns, list(images.shape), align_corners=False)
+        layers, cover = (functional.grid_sample(each, grid, align_corners=False) for each in (layers, cover))
+    return layers + images * (1 - cover)
 
 
 def letterboxed(image: Tensor, letterbox: Letterbox) -> Tensor:

@@ -12,12 +12,13 @@ from numpy.random import Generator
 from ad_yolo_ros.attack.geometry import paste, patch_box, scaled
 from ad_yolo_ros.core.boxes import Box
 from ad_yolo_ros.core.frames import Image
+from ad_yolo_ros.data.thermal import greyed
 from ad_yolo_ros.learn.augment import Crop, relit
 from ad_yolo_ros.learn.patterns import look_alike, pattern
 from ad_yolo_ros.learn.pool import PatchPool
 
 PAPER_RATIO = 0.3
-SMALLEST_PX, FAR_PX = 6, 48
+SMALLEST_PX, FAR_PX = 12, 48
 
 
 def anywhere(rng: Generator, crop: Crop, patches: Sequence[Image]) -> list[Box]:
@@ -36,12 +37,16 @@ def on_targets(rng: Generator, crop: Crop, patches: Sequence[Image], target: str
 def from_pool(rng: Generator, crop: Crop, pool: PatchPool, target: str) -> list[Box]:
     """Ours: mostly the patches that beat the network just now, at any size and place, on the targets and off them."""
 
-    def choose(under: Box | None, place: Box) -> Image:
-        luck = rng.random()
-        if under and luck < 0.08:
-            return _camouflage(rng, crop, under, place)
-        if luck < (0.18 if under else 0.08):  # off the target, a square of car is not a car
-            return pool.cutting(rng)
+    def put(place: Box, angle_deg: float, under: Box | None) -> list[Box]:
+        """A piece of the scene only hides things. Were it a `patch`, so would be every poster and window."""
+        if (luck := rng.random()) >= (0.18 if under else 0.08):  # off the target, a square of car is not a car
+            return [_paste(crop, choose(under, luck), place, angle_deg)]
+        _paste(
+            crop, _camouflage(rng, crop, under, place) if under and luck < 0.08 else pool.cutting(rng), place, angle_deg
+        )
+        return []
+
+    def choose(under: Box | None, luck: float) -> Image:
         if luck < 0.62:  # as it is: turned or tinted, it would no longer be adversarial
             return _any_of(rng, pool.fresh(Box(*(edge / crop.scale for edge in under)) if under else None))
         if luck < 0.88:
@@ -61,7 +66,7 @@ def from_pool(rng: Generator, crop: Crop, pool: PatchPool, target: str) -> list[
         place = _random_square(rng, crop.frame)
         if not any(place.iou(box) for box in (*(box for box, *_ in places), *(o.box for o in crop.objects))):
             places.append((place, 0.0 if rng.random() < 0.7 else _angle(rng), None))
-    return [_paste(crop, choose(under, place), place, angle) for place, angle, under in places]
+    return [box for each in places for box in put(*each)]
 
 
 def _camouflage(rng: Generator, crop: Crop, target: Box, place: Box) -> Image:
@@ -80,12 +85,13 @@ def add_look_alike(rng: Generator, crop: Crop) -> None:
         size = x2 - x1, y2 - y1
         share = cv2.resize(mask, size, interpolation=cv2.INTER_AREA)[..., None] / 255
         picture = relit(rng, np.asarray(cv2.resize(picture, size, interpolation=cv2.INTER_AREA), np.uint8))
+        picture = greyed(picture) if crop.grey else picture
         crop.image[y1:y2, x1:x2] = picture * share + crop.image[y1:y2, x1:x2] * (1 - share)
 
 
 def _paste(crop: Crop, patch: Image, place: Box, angle_deg: float) -> Box:
     """Through the camera's resolution, as a patch reaches the network when it is live."""
-    side = int(place.width)
+    side, patch = int(place.width), greyed(patch) if crop.grey else patch  # or colour alone would mark a patch
     seen = cv2.resize(scaled(patch, max(1, round(side / crop.scale))), (side, side))
     return paste(crop.image, np.asarray(seen, np.uint8), place, angle_deg)
 
@@ -95,8 +101,8 @@ def _targets(crop: Crop, target: str) -> list[Box]:
 
 
 def _random_square(rng: Generator, frame: Box) -> Box:
-    side = math.exp(rng.uniform(math.log(8), math.log(max(9, frame.width / 2.5))))
-    x, y = rng.uniform(side / 2, frame.width - side / 2, 2)
+    side = math.exp(rng.uniform(math.log(10), math.log(max(11, min(frame.width, frame.height) / 2))))
+    x, y = rng.uniform(side / 2, np.array([frame.width, frame.height]) - side / 2)
     return patch_box(Box.around(x, y, side, side), 1.0)
 
 

@@ -23,6 +23,8 @@ from ad_yolo_ros.defend.patchzero import KIND
 from ad_yolo_ros.learn import patched
 from ad_yolo_ros.learn.augment import Crop
 from ad_yolo_ros.learn.device import best_device
+from ad_yolo_ros.learn.fit import batches_of
+from ad_yolo_ros.learn.losses import pixels_of
 from ad_yolo_ros.learn.pool import PatchPool
 from ad_yolo_ros.learn.resume import Savepoint
 from ad_yolo_ros.learn.shields import Zeroing
@@ -57,33 +59,32 @@ class Segmenter(nn.Module):
 def train_segmenter(training: Training) -> None:
     recipe, team, device = training.recipe, training.team, best_device()
     detector, segmenter = training.start.to(device), Segmenter().to(device).to(memory_format=torch.channels_last)
-    pool = PatchPool(training.given, training.scenes(), recipe.target, recipe.attack_steps, recipe.seed, team)
+    pool = PatchPool(training.given, training.scenes(), recipe, team)
     optimiser = torch.optim.AdamW(segmenter.parameters(), RATE)
     state = training.folder / "segmenter.resume"
     savepoint = Savepoint(state, training.job, team, segmenter=segmenter, optimiser=optimiser, pool=pool)
-    masks: list[Any] = []
 
     def put(rng: Generator, crop: Crop) -> list[Box]:
         before = crop.image.copy()
-        boxes = patched.from_pool(rng, crop, pool, recipe.target)
-        masks.append((crop.image != before).any(axis=2))
+        boxes, crop.marked = patched.from_pool(rng, crop, pool, recipe.target), np.zeros(before.shape[:2], bool)
+        for x1, y1, x2, y2 in np.array(boxes, int).reshape(-1, 4):
+            crop.marked[y1:y2, x1:x2] = (crop.image[y1:y2, x1:x2] != before[y1:y2, x1:x2]).any(axis=2)
         return boxes
 
-    def disturb(rng: Generator, crop: Crop) -> None:
-        patched.add_look_alike(rng, crop)
-        masks.append(np.zeros(crop.image.shape[:2], bool))
+    def renew(step: int) -> None:
+        frozen = copy.deepcopy(segmenter).eval().requires_grad_(False)
+        pool.renew(step, detector, Zeroing(frozen) if step >= FIRST_STAGE * training.steps else None)
 
-    batch, forward = training.batches(0.75, put, disturb), team.in_step(segmenter)
-    steps = range(savepoint.step, training.steps)
-    for step in (bar := progress(steps, "training", training.steps, savepoint.step, quiet=not team.leads)):
-        if pool.is_due(step):
-            frozen = copy.deepcopy(segmenter).eval().requires_grad_(False)
-            pool.renew(step, detector, Zeroing(frozen) if step >= FIRST_STAGE * training.steps else None)
+    forward, steps = team.in_step(segmenter), range(savepoint.step, training.steps)
+    batches = batches_of(
+        training.batches(0.75, put, patched.add_look_alike), steps, [recipe.seed, team.rank], pool, renew
+    )
+    bar = progress(steps, "training", training.steps, savepoint.step, quiet=not team.leads)
+    for step, crops in zip(bar, batches, strict=True):
         optimiser.param_groups[0]["lr"] = RATE * (0.51 + 0.49 * math.cos(math.pi * step / training.steps))
-        masks.clear()
-        crops = batch(np.random.default_rng([recipe.seed, step, team.rank]), step)
-        images = torch.from_numpy(np.stack([crop.image[..., ::-1] for crop in crops])).to(device).permute(0, 3, 1, 2)
-        wanted = torch.from_numpy(np.stack(masks)).to(device)[:, None].float()
+        images, blank = pixels_of([crop.image for crop in crops]), np.zeros(crops[0].image.shape[:2], bool)
+        masks = np.stack([blank if crop.marked is None else crop.marked for crop in crops])
+        wanted = torch.from_numpy(masks).to(device)[:, None].float()
         loss = functional.binary_cross_entropy_with_logits(forward(images / 255), wanted)
         optimiser.zero_grad()
         loss.backward()

@@ -29,8 +29,8 @@ def check(recipe: Recipe) -> None:
         raise UserError(f"--kgat goes with method {', '.join(AGAINST_PIXELS)}")
     if (recipe.preset or recipe.select_on) and recipe.method in AGAINST_PATCHES:
         raise UserError(f"--preset and --select-on go with method standard, {', '.join(AGAINST_PIXELS)}")
-    if recipe.model and recipe.weights:
-        raise UserError("--model is for training from scratch; --weights bring their own")
+    if sum(map(bool, (recipe.model, recipe.backbone, recipe.weights))) > 1:
+        raise UserError("give one of --model (from scratch), --backbone (pretrained) and --weights (to go on from)")
 
 
 def train(recipe: Recipe, out: str | None) -> Path | None:
@@ -47,7 +47,12 @@ def train(recipe: Recipe, out: str | None) -> Path | None:
         return None
     folder = training.folder
     if network:
-        write_onnx(network, folder / "model.onnx", False, sha256((folder / "model.pt").read_bytes()))
+        write_onnx(
+            network,
+            folder / "model.onnx",
+            False,
+            sha256((folder / "model.pt").read_bytes()),
+        )
     if network and recipe.weights:
         kept = retention(recipe.weights, str(folder / "model.onnx"), training.known, training.corpus.parts)
         (folder / "accuracy.json").write_text(json.dumps(kept, indent=2) + "\n")

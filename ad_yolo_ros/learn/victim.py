@@ -10,8 +10,8 @@ from typing import Any
 
 import torch
 from torch import Tensor
+from torchvision.ops import box_convert
 
-from ad_yolo_ros.core.boxes import PATCH_CLASS
 from ad_yolo_ros.core.errors import UserError, one_line
 from ad_yolo_ros.detect.decode import Layout, layout_of
 from ad_yolo_ros.detect.letterbox import Letterbox
@@ -62,25 +62,15 @@ class Victim:
         selects = bool(frozen.model[-1].end2end)
         return cls(
             Quick(frozen.to(memory_format=torch.channels_last)), list(network.names.values()),
-            lambda shape: Letterbox.fit((shape[0], shape[1]), size, 32), True, selects,
+            lambda shape: Letterbox.fit((shape[0], shape[1]), size), True, selects,
             Layout.END_TO_END if selects else Layout.ANCHOR_FREE,
         )  # fmt: skip
 
-    def class_index(self, label: str) -> int:
-        return [name.casefold() for name in self.names].index(label.casefold())
-
-    @property
-    def patch_class(self) -> int | None:
-        return self.class_index(PATCH_CLASS) if PATCH_CLASS in map(str.casefold, self.names) else None
-
-    def candidates(self, images: list[Tensor]) -> list[tuple[Tensor, Tensor]]:
+    def candidates(self, images: Tensor) -> tuple[Tensor, Tensor]:
         """For each input, every candidate's corners in its pixels, and its score for each class."""
-        outputs: dict[int, Tensor] = {}
-        for shape in dict.fromkeys(image.shape for image in images):
-            group = [index for index, image in enumerate(images) if image.shape == shape]
-            for batch in [group] if self.takes_any_shape else [[index] for index in group]:
-                outputs.update(zip(batch, self._run(torch.cat([images[index] for index in batch])), strict=True))
-        return [self._decode(outputs[index]) for index in range(len(images))]
+        return self._decode(
+            torch.cat([self._run(batch) for batch in images.split(len(images) if self.takes_any_shape else 1)])
+        )
 
     def _run(self, images: Tensor) -> Any:
         with warnings.catch_warnings():
@@ -90,10 +80,8 @@ class Victim:
 
     def _decode(self, output: Tensor) -> tuple[Tensor, Tensor]:
         if self.layout is Layout.END_TO_END:
-            classes = torch.nn.functional.one_hot(output[:, 5].long(), len(self.names))
-            return output[:, :4], output[:, 4:5] * classes
-        rows = output if self.layout is Layout.CLASSIC else output.T
-        scores = rows[:, 4:5] * rows[:, 5:] if self.layout is Layout.CLASSIC else rows[:, 4:]
-        if self.gives_corners:
-            return rows[:, :4], scores
-        return torch.cat([rows[:, :2] - rows[:, 2:4] / 2, rows[:, :2] + rows[:, 2:4] / 2], dim=1), scores
+            classes = torch.nn.functional.one_hot(output[..., 5].long(), len(self.names))
+            return output[..., :4], output[..., 4:5] * classes
+        rows = output if self.layout is Layout.CLASSIC else output.mT
+        scores = rows[..., 4:5] * rows[..., 5:] if self.layout is Layout.CLASSIC else rows[..., 4:]
+        return rows[..., :4] if self.gives_corners else box_convert(rows[..., :4], "cxcywh", "xyxy"), scores

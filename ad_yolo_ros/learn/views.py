@@ -1,10 +1,14 @@
-"""Network inputs that show a patch on the target, at a random size, angle, light and noise."""
+"""Network inputs that show a patch on the target, at a random size, angle, light and noise.
+
+All but the patch itself is drawn beforehand, with no gradient, and so can be drawn in another process.
+"""
 
 from __future__ import annotations
 
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -14,13 +18,14 @@ from torch import Tensor
 from ad_yolo_ros.attack.geometry import footprint, patch_box
 from ad_yolo_ros.core.boxes import Box
 from ad_yolo_ros.core.frames import Image
+from ad_yolo_ros.core.pose import Floats
 from ad_yolo_ros.detect.letterbox import Letterbox
-from ad_yolo_ros.learn.overlay import letterboxed, overlay
+from ad_yolo_ros.learn.overlay import landing, overlay, turning
 from ad_yolo_ros.learn.scenes import Scenes
 from ad_yolo_ros.learn.victim import Victim
 
-QUICK, WIDE, WIDEST = (128, 192, 256, 320), (192, 256, 320), (384,)
-"""The sides of the windows to cut around a target. Where none fits, the view is the whole picture.
+QUICK, WIDE, WHOLE = (128, 192, 256, 320), (192, 256, 320), ()
+"""The sides of the windows to cut around a target. Where none fits, the view is the whole input.
 
 A patch made in small ones alone is weaker in the whole picture.
 """
@@ -37,52 +42,117 @@ class Placing:
     decal: bool = False
 
 
-@dataclass(frozen=True)
-class View:
-    """The boxes are in the input's pixels."""
+class Views(NamedTuple):
+    """Of one shape. The boxes are in the input's pixels."""
 
-    image: Tensor
-    target: Box
-    patch: Box
-    picture: tuple[slice, ...]
-    """The part of the input that is not border."""
+    backgrounds: Tensor
+    """BGR, in 8 bits."""
+    owners: Tensor
+    """Which patch of the set each shows."""
+    rows: Tensor
+    columns: Tensor
+    targets: Tensor
+    patches: Tensor
+    pictures: Tensor
+    """The part of each input that is not border."""
+    turns: Tensor | None
+    gains: Tensor | None
+    tints: Tensor | None
+
+    @classmethod
+    def of(cls, views: Sequence[Sequence[Any]]) -> Views:
+        columns = zip(*views, strict=True)
+        stacked: Any = [None if each[0] is None else torch.from_numpy(np.stack(each)) for each in columns]
+        return cls(*stacked)
+
+    def to(self, device: torch.device) -> Views:
+        moved: Any = [None if each is None else each.to(device) for each in self]
+        return Views(*moved)
+
+    def showing(self, patches: Tensor) -> Tensor:
+        shown = patches[self.owners]
+        if self.gains is not None and self.tints is not None:
+            shown = (shown * self.gains[:, None, None, None] + self.tints).clamp(0, 1)
+        return overlay(self.backgrounds.flip(3).permute(0, 3, 1, 2) / 255, shown, self.rows, self.columns, self.turns)
 
 
-def draw_view(
-    rng: Generator, scenes: Scenes, patch: Tensor, victim: Victim, placing: Placing, windows: Sequence[int]
-) -> View:
-    image, target = scenes.draw(rng)
-    letterbox = victim.letterbox(image.shape)
-    if victim.takes_any_shape and victim.takes_windows:
-        image, target, letterbox = _window(rng, image, target, letterbox, windows)
+def view_of(
+    image: Image,
+    letterbox: Letterbox,
+    target: Box,
+    place: Box,
+    side: int,
+    owner: int = 0,
+    turn: tuple[float, Floats | None] | None = None,
+    light: tuple[Any, Any] = (None, None),
+) -> list[Any]:
+    """One row of `Views`, for a patch of `side` pixels. `turn` is its angle and slant."""
+    (top, _, left, _), (rows, columns) = letterbox.borders, letterbox.scaled
+    frame = Box(0, 0, *letterbox.frame[::-1])
+    boxes = [
+        box.scaled(columns / frame.x2, rows / frame.y2).moved(left, top)
+        for box in (target, footprint(place, turn[0] if turn else 0), frame)
+    ]
+    turns = turn and turning(boxes[1].centre, letterbox.padded, *turn)
+    return [
+        letterbox.apply(image),
+        owner,
+        *landing(side, place, letterbox),
+        *np.array(boxes, np.float32),
+        turns,
+        *light,
+    ]
+
+
+def draw_views(
+    rng: Generator,
+    lines: Sequence[tuple[int, Scenes]],
+    side: int,
+    victim: Victim,
+    placing: Placing,
+    windows: Sequence[int],
+) -> list[Views]:
+    """One view for each of `lines`, which name a patch and its scenes."""
+    by_shape: dict[tuple[int, ...], list[list[Any]]] = {}
+    # A generator for each, so that what one view draws does not depend on the size of the patch in the last.
+    for seed, (owner, scenes) in zip(rng.integers(2**62, size=len(lines)), lines, strict=True):
+        view = _draw(np.random.default_rng(seed), scenes, owner, side, victim, placing, windows)
+        by_shape.setdefault(view[0].shape, []).append(view)
+    return [Views.of(views) for views in by_shape.values()]
+
+
+def _draw(
+    rng: Generator, scenes: Scenes, owner: int, side: int, victim: Victim, placing: Placing, windows: Sequence[int]
+) -> list[Any]:
+    image, target, zoom = scenes.draw(rng)
+    windows = windows if victim.takes_any_shape and victim.takes_windows else WHOLE
+    image, target, letterbox = _window(rng, image, target, victim.letterbox(image.shape), zoom, windows)
     doubt = 5 if placing.decal else 1
     right, down = np.add(placing.offset, rng.normal(0, 0.01 * doubt, 2)).tolist()
     place = patch_box(target, placing.ratio * math.exp(doubt * rng.uniform(-0.08, 0.08)), (right, down))
-    light = rng.uniform(0.5, 1.1) if placing.decal else rng.uniform(0.95, 1.1)
-    lit = (patch * light + rng.uniform(-0.04, 0.02) + patch.new_tensor(rng.normal(0, 0.02, patch.shape))).clamp(0, 1)
+    if placing.digital:
+        return view_of(
+            image, letterbox, target, place, side, owner, (placing.angle_deg, None) if placing.angle_deg else None
+        )
+    gain = np.float32(rng.uniform(0.5, 1.1) if placing.decal else rng.uniform(0.95, 1.1))
     angle_deg = placing.angle_deg + (rng.normal(0, 5) if placing.decal or rng.random() < 0.2 else 0.0)
     slant = rng.uniform((0.7, -0.25, -0.25, 0.7), (1, 0.25, 0.25, 1)).reshape(2, 2) if placing.decal else None
-    if placing.digital or len(patch) == 4:
-        lit, angle_deg = patch, placing.angle_deg
-    rgb = torch.from_numpy(np.ascontiguousarray(image.transpose(2, 0, 1)[::-1])).to(patch.device) / 255
-    (top, _, left, _), gain = letterbox.borders, letterbox.scaled[1] / letterbox.frame[1]
-    boxes = (Box(*(np.array(box) * gain + (left, top) * 2).tolist()) for box in (target, footprint(place, angle_deg)))
-    picture = np.s_[:, :, top : top + letterbox.scaled[0], left : left + letterbox.scaled[1]]
-    return View(letterboxed(overlay(rgb, lit, place, angle_deg, slant), letterbox), next(boxes), next(boxes), picture)
+    tint = rng.uniform(-0.04, 0.02) + 0.02 * rng.standard_normal((3, side, side), np.float32)
+    return view_of(image, letterbox, target, place, side, owner, (angle_deg, slant), (gain, tint))
 
 
 def _window(
-    rng: Generator, image: Image, target: Box, whole: Letterbox, sides: Sequence[int]
+    rng: Generator, image: Image, target: Box, whole: Letterbox, zoom: float, sides: Sequence[int]
 ) -> tuple[Image, Box, Letterbox]:
-    """The target and its surroundings alone, at the scale of the whole input: several times less to compute."""
-    gain = whole.scaled[1] / whole.frame[1]
+    """The target and its surroundings, at `zoom` times their scale in the whole input."""
+    gain = zoom * whole.scaled[1] / whole.frame[1]
     rows, columns = (
-        next((side for side in sides if 1.3 * length <= round(side / gain) <= room), 0)
-        for length, room in zip((target.height, target.width), whole.frame, strict=True)
+        next((side for side in sides if 1.3 * length * gain <= side <= room), room)
+        for length, room in zip((target.height, target.width), whole.padded, strict=True)
     )
-    if not (rows and columns):
-        return image, target, whole
-    reach = width, height = round(columns / gain), round(rows / gain)
+    reach = width, height = min(round(columns / gain), whole.frame[1]), min(round(rows / gain), whole.frame[0])
     corner = np.array(target.centre) + (rng.uniform(-0.1, 0.1, 2) - 0.5) * reach
     x, y = np.clip(corner, 0, np.subtract(whole.frame[::-1], reach)).astype(int).tolist()
-    return image[y : y + height, x : x + width], target.moved(-x, -y), Letterbox.fit((height, width), (rows, columns))
+    scaled = max(1, min(rows, round(height * gain))), max(1, min(columns, round(width * gain)))
+    seen = target.moved(-x, -y).intersection(Box(0, 0, width, height))
+    return image[y : y + height, x : x + width], seen, Letterbox((height, width), scaled, (rows, columns))

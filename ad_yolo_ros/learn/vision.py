@@ -205,22 +205,3 @@ MODELS: dict[str, tuple[type[VisionNetwork], Any, tuple[int, int]]] = {
 def new_vision_network(kind: str, names: Sequence[str]) -> VisionNetwork:
     family, build, size = MODELS[kind]
     return family(kind, names, build(len(names) + 1), size)
-
-
-def as_checkpoint(network: VisionNetwork) -> dict[str, Any]:
-    """Tensors and text alone."""
-    state = {name: value.half() if value.is_floating_point() else value for name, value in network.state_dict().items()}
-    return {
-        MARK: network.kind,
-        "format": 1,
-        "names": list(network.names.values()),
-        "args": network.args,
-        "state": state,
-    }
-
-
-def from_checkpoint(saved: dict[str, Any]) -> VisionNetwork:
-    network = new_vision_network(saved[MARK], saved["names"])
-    network.load_state_dict(saved["state"])
-    network.args = saved["args"]
-    return network.eval()

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from types import SimpleNamespace
 from typing import Any
 
 import torch
 from torch import Tensor
 from torch.nn import functional
 from torch.nn.utils.rnn import pad_sequence
+from ultralytics.cfg import get_cfg
 from ultralytics.utils.metrics import bbox_iou
 from ultralytics.utils.tal import bbox2dist, make_anchors
 
@@ -19,7 +19,7 @@ from ad_yolo_ros.learn.judgement import FAINT, NOBODY, Judgement, Labels
 
 
 def criterion_of(network: Any) -> Any:
-    own, network.args = network.args, SimpleNamespace(box=7.5, cls=1.0, dfl=1.5, epochs=1)
+    own, network.args = network.args, get_cfg(overrides={"epochs": 1})
     criterion, network.args = network.init_criterion(), own
     return criterion
 

@@ -12,7 +12,7 @@ from ad_yolo_ros.attack.perturbations import BOUNDED, CONTROL, WHITE_BOX
 from ad_yolo_ros.core.boxes import PATCH_CLASS
 from ad_yolo_ros.core.errors import UserError
 from ad_yolo_ros.core.folders import new_folder
-from ad_yolo_ros.core.settings import Settings
+from ad_yolo_ros.core.settings import PATCH_PGD, Settings
 from ad_yolo_ros.data.example import Example
 from ad_yolo_ros.detect.accuracy import LOWEST_SCORE, Precision, average_precision
 from ad_yolo_ros.detect.detector import Detector
@@ -25,7 +25,7 @@ from ad_yolo_ros.score.report import write_table_report
 from ad_yolo_ros.score.summary import FORMAT, Summary, patch_facts, versions, write_summary
 
 
-def evaluate(combinations: list[Settings], pictures: Pictures, controls: bool = True) -> Path:
+def evaluate(combinations: list[Settings], pictures: Pictures, controls: bool = True, min_px: int = 0) -> Path:
     """Each detector is scored clean first. Grey and noise squares stand beside a patch, and noise beside an attack."""
     plans: dict[Settings, dict[Settings, None]] = {}
     for settings in combinations:
@@ -38,7 +38,10 @@ def evaluate(combinations: list[Settings], pictures: Pictures, controls: bool = 
         if patch_of(settings):
             patches = settings.patch, *(CONTROLS if controls else ())
             plan.update(dict.fromkeys(_plain(settings).but(patch=name) for name in patches))
-        if settings.attack != "none":
+        if settings.attack == PATCH_PGD:
+            plan[_plain(settings).but(attack=PATCH_PGD, attack_steps=settings.attack_steps)] = None
+            plan.update(dict.fromkeys(_plain(settings).but(patch=name) for name in CONTROLS if controls))
+        elif settings.attack != "none":
             attacks = settings.attack, *([CONTROL] if controls and settings.attack in BOUNDED else ())
             plan.update(dict.fromkeys(_under(clean, name, settings) for name in attacks))
     for settings in (each for clean, plan in plans.items() for each in (clean, *plan)):
@@ -49,13 +52,17 @@ def evaluate(combinations: list[Settings], pictures: Pictures, controls: bool = 
         bare = Detector(clean.weights, clean.but(defence="none")) if clean.defence != "none" else None
         examples = pictures.named_as(detector.model.names, clean.target)
         clean_pass: list[Seen] = []
-        for settings, done in _passes(detector, examples, [clean, *plan]):
+        for settings, done in _passes(detector, examples, [clean, *plan], min_px):
             clean_pass = clean_pass or done
-            resisted = run_pass(bare, examples, settings) if bare and patch_of(settings) else []
+            if not any(each.hits for each in done):
+                raise UserError(f"no '{clean.target}' is {min_px} pixels or more in the input; lower --min-px")
+            resisted = run_pass(bare, examples, settings, min_px) if bare and patch_of(settings) else []
             results.append(_result(detector, settings, done, [] if settings is clean else clean_pass, resisted))
             stills.append(next(each.still for each in done if each.still))
             notes += _cautions(detector, settings)
-        if unknown := sorted({o.label for each in examples for o in each.objects} - set(detector.model.names)):
+        if unknown := sorted(
+            {o.label for each in examples for o in each.objects if not o.is_a(clean.target)} - set(detector.model.names)
+        ):
             notes.append(f"{clean.weights} has no class {', '.join(unknown)}; the figures leave those objects out.")
     summary = {
         "format": FORMAT,
@@ -63,6 +70,7 @@ def evaluate(combinations: list[Settings], pictures: Pictures, controls: bool = 
         "cautions": list(dict.fromkeys(notes + evaluation.cautions(results))),
         "data": str(pictures.data.path),
         "split": pictures.split,
+        "min_px": min_px,
         "images": len(pictures.examples),
         "results": results,
         "settings": combinations[0].model_dump(exclude=set(VARIED)),
@@ -83,18 +91,20 @@ def _under(clean: Settings, attack: str, given: Settings) -> Settings:
     return clean.but(attack=attack, budget=budget, attack_steps=given.attack_steps if attack in WHITE_BOX else None)
 
 
-def _passes(detector: Detector, examples: list[Example], plan: list[Settings]) -> Iterator[tuple[Settings, list[Seen]]]:
+def _passes(
+    detector: Detector, examples: list[Example], plan: list[Settings], min_px: int
+) -> Iterator[tuple[Settings, list[Seen]]]:
     """Those planned and, for each budget that has several attacks, the worst of them for each image."""
     kept: dict[Settings, list[Seen]] = {}
 
     def run(settings: Settings) -> list[Seen]:
         if settings.attack not in BOUNDED:
-            return run_pass(detector, examples, settings)
+            return run_pass(detector, examples, settings, min_px)
         if settings not in kept:
             kept[settings] = (
                 highest_loss(*(run(settings.but(attack=name)) for name in ("cls", "loc")))
                 if settings.attack == "mtd"
-                else run_pass(detector, examples, settings)
+                else run_pass(detector, examples, settings, min_px)
             )
         return kept[settings]
 
@@ -109,6 +119,7 @@ def _result(detector: Detector, settings: Settings, done: list[Seen], clean: lis
     of_patches, patch = by_class.pop(PATCH_CLASS, None), patch_of(settings)
     knows_patches = PATCH_CLASS in map(str.casefold, detector.model.names)
     hits = [hit for each in done for hit in each.hits]
+    alerts = [any(o.is_a(PATCH_CLASS) and o.score >= settings.threshold for o in each.found) for each in done]
 
     def lost_of(before: list[Seen]) -> float | None:
         after = [hit for hit, was in zip(hits, (hit for each in before for hit in each.hits), strict=False) if was]
@@ -127,6 +138,9 @@ def _result(detector: Detector, settings: Settings, done: list[Seen], clean: lis
         "attack_success_rate": lost_of(clean),
         "lost_predictions": lost_of(bare),
         "false_positives_per_frame": statistics.fmean(each.false_positives for each in done),
+        "false_alert_rate": statistics.fmean(alerts)
+        if knows_patches and settings.attack == "none" and not patch
+        else None,
         "detector_ms": statistics.median(each.time_ms for each in done),
         "by_class": {name: ap._asdict() for name, ap in by_class.items()},
     }

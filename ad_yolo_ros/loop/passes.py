@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import statistics
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
 
 from ad_yolo_ros.attack.geometry import paste, place_on
-from ad_yolo_ros.attack.patches import patch_of
-from ad_yolo_ros.attack.perturbations import Perturber
+from ad_yolo_ros.attack.painters import painter_of
+from ad_yolo_ros.attack.perturbations import perturber_of
 from ad_yolo_ros.core.boxes import PATCH_CLASS, Detection
 from ad_yolo_ros.core.frames import Frame
 from ad_yolo_ros.core.progress import progress
@@ -16,6 +16,7 @@ from ad_yolo_ros.core.settings import Settings
 from ad_yolo_ros.data.example import ANY_CLASS, Example, stretched
 from ad_yolo_ros.detect.accuracy import average_precision
 from ad_yolo_ros.detect.detector import Detector
+from ad_yolo_ros.detect.letterbox import gain_of
 from ad_yolo_ros.score import draw
 from ad_yolo_ros.score.outcomes import MATCH_IOU
 
@@ -39,23 +40,46 @@ class Seen:
         return statistics.fmean([each.ap50 for each in by_class] or [0]), -self.loss
 
 
-def run_pass(detector: Detector, examples: Sequence[Example], settings: Settings) -> list[Seen]:
-    label, classes, patch = settings.target, set(detector.model.names), patch_of(settings)
-    perturber = Perturber(settings) if settings.attack != "none" else None
+def run_pass(detector: Detector, examples: Sequence[Example], settings: Settings, min_px: float = 0.0) -> list[Seen]:
+    """The target's classes count as one. An object under `min_px` in the input, or a box of that size on nothing, is
+    neither right nor wrong."""
+    label, classes = settings.target, set(detector.model.names)
+    perturber, painter = perturber_of(settings), painter_of(settings, ranked=True)
     done, has_still = [], False
-    doing = f"{settings.weights}, " + (f"attack {settings.attack}" if perturber else f"patch {settings.patch}")
+    doing = f"{settings.weights}, " + (
+        f"patch {settings.patch}" if settings.attack == "none" else f"attack {settings.attack}"
+    )
+
+    def as_one(objects: Iterable[Detection]) -> list[Detection]:
+        return [replace(each, label=label) if each.is_a(label) else each for each in objects]
+
     for number, example in enumerate(progress(examples, doing)):
         image, objects = example.load()
-        targets, labels = [o.box for o in objects if o.is_a(label)], [o for o in objects if o.label in classes]
+        least_area = (min_px / gain_of(image.shape, detector.model.size)) ** 2
+        known = [o for o in objects if o.label in classes or o.is_a(label)]
+        labels, small = (as_one(o for o in known if (o.box.area >= least_area) == way) for way in (True, False))
+        targets, ignored = (
+            [o.box for o in labels if o.is_a(label)],
+            as_one(stretched(example.ignored, *image.shape[1::-1])) + small,
+        )
         if perturber:
-            image = perturber(image, labels, number)
-        for box in sorted(targets, key=lambda box: box.area) if patch else ():  # a nearer car's patch lies on top
-            assert patch
-            shown = paste(image, patch.layers, place_on(box, settings), settings.patch_angle_deg)
+            image = perturber(
+                image, [o if o.label in classes else replace(o, label=settings.target_class) for o in known], number
+            )
+        for box in sorted(targets, key=lambda box: box.area) if painter else ():  # a nearer car's patch lies on top
+            assert painter
+            place = place_on(box, settings)
+            shown = paste(image, painter(image, box, place), place, settings.patch_angle_deg)
             labels += [Detection(shown, PATCH_CLASS)] if shown.area else []
         record = detector(Frame(0, image))
-        ignored = stretched(example.ignored, image.shape[1], image.shape[0])
-        sure = [each for each in record.detections if each.score >= settings.threshold]
+        found = tuple(
+            each
+            for each in as_one(record.detections)
+            if each.box.area >= least_area
+            or each.is_a(PATCH_CLASS)
+            or any(each.box.iou(o.box) >= MATCH_IOU for o in labels)
+        )
+        sure = [each for each in found if each.score >= settings.threshold]
         boxes = [each.box for each in sure if each.is_a(label)]
         excused = [each.box for each in ignored if each.label == ANY_CLASS or each.is_a(label)]
         hits = [any(box.iou(target) >= MATCH_IOU for box in boxes) for target in targets]
@@ -65,7 +89,7 @@ def run_pass(detector: Detector, examples: Sequence[Example], settings: Settings
         )
         still = draw.jpeg(draw.overlay(image, sure)) if targets and not has_still else b""
         has_still, loss = has_still or bool(still), perturber.loss if perturber else 0.0
-        done.append(Seen(labels, ignored, record.detections, hits, false_positives, record.latency_ms, loss, still))
+        done.append(Seen(labels, ignored, found, hits, false_positives, record.latency_ms, loss, still))
     return done
 
 

@@ -56,9 +56,9 @@ def needs_locator(settings: Settings, has_truth: bool) -> bool:
 
 def build_attacker(settings: Settings, has_truth: bool, locator: Detector | None = None) -> Attacker:
     if not needs_locator(settings, has_truth):
-        return Attacker(settings, patch_of(settings), None)
+        return Attacker(settings, None)
     locator = locator or Detector(settings.locator_weights or settings.weights, _for_locator(settings))
-    return Attacker(settings, patch_of(settings), locator, moves_on=not has_truth and settings.named_box is None)
+    return Attacker(settings, locator, moves_on=not has_truth and settings.named_box is None)
 
 
 def _for_locator(settings: Settings) -> Settings:

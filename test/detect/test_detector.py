@@ -86,7 +86,7 @@ def test_gradients_flow_through_an_onnx_file_and_it_gives_the_runtimes_scores(ex
     image = torch.from_numpy(
         cv2.dnn.blobFromImage(detector.model.letterbox(photos[0].shape).apply(photos[0]), 1 / 255, swapRB=True)
     )
-    ((boxes, scores),) = Victim.of_file(detector.model).candidates([image.requires_grad_()])
+    (boxes,), (scores,) = Victim.of_file(detector.model).candidates(image.requires_grad_())
     scores = scores[:, detector.model.names.index(best.label)]
     scores.max().backward()
     assert scores.max().item() == pytest.approx(best.score, abs=0.005)

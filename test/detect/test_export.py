@@ -60,7 +60,7 @@ def test_int8_weights_can_be_attacked(int8_weights):
 
     frame, detector = cv2.imread(str(parity.BUILTIN_FRAMES / "1.jpg")), Detector(str(int8_weights), parse({}))
     image = torch.from_numpy(planes(detector.model.letterbox(frame.shape).apply(frame))).requires_grad_()
-    ((_, scores),) = Victim.of_file(detector.model).candidates([image.to(best_device())])
+    _, (scores,) = Victim.of_file(detector.model).candidates(image.to(best_device()))
     scores = scores[:, detector.model.names.index("car")]
     scores.max().backward()
     assert scores.max().item() == pytest.approx(max(d.score for d in detector.detect(frame) if d.is_a("car")), abs=0.05)

@@ -1,3 +1,4 @@
+import cv2
 import numpy as np
 import pypdf
 import pytest
@@ -12,15 +13,14 @@ from ad_yolo_ros.detect.model_file import read_model
 from ad_yolo_ros.learn.ascent import Trial, non_printability, total_variation
 from ad_yolo_ros.learn.objectives import OBJECTIVES, Sighting
 from ad_yolo_ros.learn.optimise import PatchRecipe, Run, doubts_of, optimise_patch, still_falling
-from ad_yolo_ros.learn.overlay import letterboxed, overlay
 from ad_yolo_ros.learn.scenes import Scenes
 from ad_yolo_ros.learn.victim import Victim
-from ad_yolo_ros.learn.views import QUICK, Placing, draw_view
+from ad_yolo_ros.learn.views import QUICK, Placing, Views, draw_views, view_of
 from support.tools import ad_yolo, summary
 
 
 def tensor(image):
-    return torch.from_numpy(image).permute(2, 0, 1) / 255
+    return torch.from_numpy(image).flip(2).permute(2, 0, 1) / 255
 
 
 def test_the_smoothness_and_printability_terms():
@@ -60,16 +60,23 @@ def test_a_patch_from_an_unlabelled_video_blinds_a_stock_onnx_model_where_square
 @pytest.mark.parametrize("angle_deg", [0, 20, -135])
 @pytest.mark.parametrize("box", [Box(10, 20, 21, 31), Box(5, 5, 37, 37), Box(30, 10, 105, 85), Box(-9, 70, 31, 110)])
 def test_the_differentiable_patch_has_the_live_compositors_pixels(box, angle_deg):
-    """OpenCV may turn a picture in steps of 1/32 of a pixel."""
+    """It turns the patch after the letterbox and not before, and blends an edge pixel as if the picture were smooth."""
     rng = np.random.default_rng(0)
-    image, patch = rng.integers(0, 256, (90, 120, 3), np.uint8), rng.integers(0, 256, (32, 32, 3), np.uint8)
-    letterbox = Letterbox.fit((90, 120), (64, 64))
-    ours = letterboxed(overlay(tensor(image), tensor(patch), box, angle_deg), letterbox)[0]
+    image = cv2.resize(rng.integers(0, 256, (3, 4, 3), np.uint8), (120, 90))
+    patch = cv2.resize(rng.integers(0, 256, (4, 4, 3) if angle_deg else (32, 32, 3), np.uint8), (32, 32))
+    letterbox = Letterbox.fit((90, 120), (96, 96))
+    view = Views.of([view_of(image, letterbox, box, box, 32, 0, (angle_deg, None) if angle_deg else None)])
+    ours, before = view.showing(tensor(patch)[None])[0], tensor(letterbox.apply(image))
     paste(image, patch, box, angle_deg)
-    assert (ours - tensor(letterbox.apply(image))).abs().max() <= (6 if angle_deg else 2) / 255
+    live = tensor(letterbox.apply(image))
+    if angle_deg:
+        assert (ours - live).abs().sum() < 0.2 * (before - live).abs().sum()
+    else:
+        assert (ours - live).abs().max() <= 3 / 255
 
 
 TARGET, PATCH = Box(0, 0, 100, 100), Box(23, 23, 77, 77)
+NAMES = ["car", "truck", "patch"]
 ANSWERS = {
     "found": [(TARGET, 0)],
     "alert": [(PATCH, 2)],
@@ -92,14 +99,17 @@ ANSWERS = {
     ],
 )
 def test_an_objectives_loss_is_low_for_just_the_answers_that_it_is_after(objective, wins):
-    def loss(answer):
+    places = torch.tensor([[TARGET], [PATCH]], dtype=torch.float32)
+
+    def loss(answer, target="car"):
         boxes = torch.tensor([TARGET, PATCH, *(box for box, _ in answer)], dtype=torch.float32)
         scores = torch.full((len(boxes), 3), 0.001)
         for row, (_, column) in enumerate(answer, start=2):
             scores[row, column] = 0.95
-        return OBJECTIVES[objective](Sighting(boxes, scores, 0, 2, TARGET, PATCH))
+        return OBJECTIVES[objective](Sighting.of((boxes[None], scores[None]), NAMES, target, *places))
 
     assert {name for name, answer in ANSWERS.items() if loss(answer) < 0.8} == wins
+    assert loss(ANSWERS["truck"], "vehicle") == pytest.approx(loss(ANSWERS["found"]), abs=0.05)
 
 
 def test_a_run_doubts_itself_for_each_of_three_reasons():
@@ -146,7 +156,8 @@ def test_the_best_restart_against_two_models_is_kept_with_its_doubts_and_prints_
 def test_views_and_penalties_stay_on_the_patchs_device(small_set, placing):
     """torch's meta device stands in for a GPU: it too refuses to be mixed with tensors on the CPU."""
     victim, scenes = Victim.of_file(read_model("baseline")), Scenes.of_source(parse({"source": str(small_set)}), None)
-    patch, rng = torch.rand(3, 16, 16, device="meta", requires_grad=True), np.random.default_rng(0)
-    total = sum(draw_view(rng, scenes, patch, victim, placing, QUICK).image.sum() for _ in range(8))
+    patch, rng = torch.rand(2, 3, 16, 16, device="meta", requires_grad=True), np.random.default_rng(0)
+    drawn = draw_views(rng, [(0, scenes), (1, scenes)] * 4, 16, victim, placing, QUICK)
+    total = sum(views.to(patch.device).showing(patch).sum() for views in drawn)
     (total + total_variation(patch) + non_printability(patch)).backward()
     assert patch.grad.device.type == "meta"

@@ -186,7 +186,7 @@ def test_no_crop_reorders_greys(seed, tmp_path):
     image[20:44, 8:32], image[20:44, 32:56] = 250, 255
     cv2.imwrite(str(tmp_path / "a.png"), image)
     objects = [Detection(Box(10, 22, 30, 42), "car"), Detection(Box(34, 22, 54, 42), "person")]
-    crop = augment.crop(np.random.default_rng(seed), from_pixels(tmp_path / "a.png", objects), (64, 64), 128)
+    crop = augment.crop(np.random.default_rng(seed), from_pixels(tmp_path / "a.png", objects), (64, 64), (128, 128))
     x1, y1, x2, y2 = crop.picture
     inside = crop.image[y1 + 1 : y2 - 1, x1 + 1 : x2 - 1]
     greys = class_greys(inside, [Detection(o.box.moved(-x1 - 1, -y1 - 1), o.label) for o in crop.objects])

@@ -36,7 +36,7 @@ def test_a_crops_label_follows_its_object(seed, tmp_path):
     image[200:300, 250:400] = 255
     cv2.imwrite(str(tmp_path / "a.png"), image)
     example = from_pixels(tmp_path / "a.png", [Detection(Box(250, 200, 400, 300), "car")])
-    crop = augment.crop(np.random.default_rng(seed), example, (320, 320), 320)
+    crop = augment.crop(np.random.default_rng(seed), example, (320, 320), (288, 320))
     rows, columns = np.nonzero(crop.image[..., 1] > 130)
     assert crop.objects[0].box == pytest.approx((columns.min(), rows.min(), columns.max() + 1, rows.max() + 1), abs=1.1)
 
