@@ -16,6 +16,7 @@ Goal = Callable[[Pose], tuple[Floats, float]]
 
 
 class Multirotor:
+    LENGTH_M = WIDTH_M = 0.6
     RESPONSE_S = 0.35
     YAW_RESPONSE_S = 0.15
     MAX_ACCEL_MPS2 = 4.5
@@ -56,6 +57,7 @@ class Multirotor:
 class Car:
     """As in AirSim, the last controls hold for ever."""
 
+    LENGTH_M, WIDTH_M = 4.4, 1.8
     WHEELBASE_M = 2.7
     MAX_STEER_RAD = 0.6
     ENGINE_MPS2 = 5.0

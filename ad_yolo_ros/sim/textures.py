@@ -52,7 +52,9 @@ def rough(rng: Generator, colour: Colour, amount: float, side: int = 128) -> Ima
     return pixels(np.asarray(colour) * (1 + amount * mottle(rng, side, (4, 16, 32, side // 2, side))))
 
 
-def road(rng: Generator, half_width_m: float, kerb_m: float, lines_m: tuple[float, ...]) -> Image:
+def road(
+    rng: Generator, half_width_m: float, kerb_m: float, dashed_m: tuple[float, ...], solid_m: tuple[float, ...]
+) -> Image:
     """Across the columns: pavement, kerb, lanes, kerb, pavement. The rows repeat along the road."""
     side = 512
     across = np.linspace(-half_width_m, half_width_m, side)
@@ -67,9 +69,10 @@ def road(rng: Generator, half_width_m: float, kerb_m: float, lines_m: tuple[floa
     image[:, np.abs(np.abs(across) - kerb_m) < 0.07] *= 0.6
     paint = rng.uniform(0.7, 0.95)
     image[:, np.abs(np.abs(across) - kerb_m + 0.4) < 0.06] = paint
-    for line_m in lines_m:
+    for line_m in dashed_m:
         image[: side // 3, np.abs(across - line_m) < 0.07] = paint
-    image[:, np.abs(np.abs(across + 0.4) - 0.15) < 0.06] = (0.85, 0.7, 0.2) if rng.random() < 0.5 else paint
+    solid = np.abs(np.subtract.outer(across, solid_m)).min(axis=1) < 0.06
+    image[:, solid] = (0.85, 0.7, 0.2) if rng.random() < 0.5 else paint
     return pixels(image)
 
 

@@ -15,7 +15,7 @@ from ad_yolo_ros.core.settings import SCENARIOS, Scenario
 from ad_yolo_ros.sim import props, textures
 from ad_yolo_ros.sim.cars import car
 from ad_yolo_ros.sim.mesh import Mesh, texture
-from ad_yolo_ros.sim.road import HALF_WIDTH_M, KERB_M, LANES_M, LINES_M, TARGET_LANE_M, Road
+from ad_yolo_ros.sim.road import HALF_WIDTH_M, KERB_M, Road
 
 TARGET = "TargetCar"
 Motion = Callable[[float], Pose]
@@ -38,7 +38,7 @@ class Town:
         self._rng = rng = np.random.default_rng([seed, SCENARIOS.index(scenario)])
         self.heat_seed = [seed, SCENARIOS.index(scenario), 1]
         self._counts: Counter[str] = Counter()
-        self.road = Road(rng)
+        self.road = Road(rng, divided=scenario == "car-moving")  # a drone passes over the traffic
         self.things: dict[str, Thing] = {}
         self.sun_azimuth, self.sun_elevation = rng.uniform(0, 2 * math.pi), rng.uniform(0.5, 1.3)
         warmth = rng.uniform(-0.03, 0.12)
@@ -47,7 +47,7 @@ class Town:
         self.sky = self._sky()
         self.ground, self.tarmac = self._ground(), self._tarmac()
         start_m = -rng.uniform(2, 12)
-        self.spawn = self.road.pose(start_m - 18, TARGET_LANE_M)
+        self.spawn = self.road.pose(start_m - 18, self.road.lanes.target_m)
         self._add_target(scenario, start_m)
         self._add_traffic(start_m)
         self._add_roadside()
@@ -62,7 +62,7 @@ class Town:
     def _add_target(self, scenario: Scenario, start_m: float) -> None:
         rng, road = self._rng, self.road
         if scenario == "drone-static":
-            parked = replace(self.road.pose(start_m, TARGET_LANE_M), yaw=rng.uniform(-math.pi, math.pi))
+            parked = replace(road.pose(start_m, road.lanes.target_m), yaw=rng.uniform(-math.pi, math.pi))
             self._add(TARGET, car(rng), parked)
             return
         cruise, surge, pace, weave = rng.uniform((3, 0.3, 0.25, 0), (5, 0.9, 0.5, 0.35))
@@ -70,14 +70,14 @@ class Town:
         def drive(time_s: float) -> Pose:
             # It pulls away from rest, then speeds up and slows down about its cruising speed.
             along_m = cruise * (time_s - 2 * (1 - math.exp(-time_s / 2))) + surge / pace * (1 - math.cos(pace * time_s))
-            return road.pose(start_m + along_m, TARGET_LANE_M + weave * math.sin(along_m / 9))
+            return road.pose(start_m + along_m, road.lanes.target_m + weave * math.sin(along_m / 9))
 
         self._add(TARGET, car(rng), drive)
 
     def _add_traffic(self, start_m: float) -> None:
-        rng = self._rng
-        for lane_m in LANES_M:
-            speed = math.copysign(rng.uniform(2, 8), lane_m)
+        rng, lanes = self._rng, self.road.lanes
+        for lane_m in lanes.traffic_m:
+            speed = math.copysign(rng.uniform(2, 8), lane_m * lanes.target_m)
             # Nothing starts beside the target, so it is the car nearest the image centre.
             along_m = start_m + rng.uniform(12, 25)
             while along_m < start_m + self.road.length_m - 16:
@@ -129,7 +129,8 @@ class Town:
         points = [[(pose.y, pose.x, 0) for pose in (self.road.pose(a, r) for r in across)] for a in along]
         tiles = round(self.road.length_m / 10)
         uv = np.stack(np.meshgrid(np.linspace(0.002, 0.998, 5), np.linspace(0, tiles, len(along))), axis=-1)
-        return Mesh().sheet(points, uv=uv).node(texture(textures.road(self._rng, HALF_WIDTH_M, KERB_M, LINES_M)))
+        skin = textures.road(self._rng, HALF_WIDTH_M, KERB_M, self.road.lanes.dashed_m, self.road.lanes.solid_m)
+        return Mesh().sheet(points, uv=uv).node(texture(skin))
 
     def _sky(self) -> Any:
         angle, height = np.meshgrid(np.linspace(2 * np.pi, 0, 25), [-3.0, 200.0])

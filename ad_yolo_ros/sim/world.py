@@ -3,12 +3,11 @@
 from __future__ import annotations
 
 import asyncio
+import cmath
 import math
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
-
-import numpy as np
 
 from ad_yolo_ros.core.pose import Pose
 from ad_yolo_ros.core.settings import Scenario
@@ -133,10 +132,18 @@ class World:
         self._task = self.vehicle.goal = None
 
     def _touches(self, thing: Thing) -> bool:
-        here = self.vehicle.pose
+        """Whether the footprints overlap: two rectangles do unless a side of one parts them."""
+        here, there = self.vehicle.pose, thing.pose
         width, length, height = thing.size_m
-        if math.hypot(here.x - thing.pose.x, here.y - thing.pose.y) > width + length or -here.z > height:
+        gap = complex(there.x - here.x, there.y - here.y)
+        if abs(gap) > width + length + self.vehicle.LENGTH_M or -here.z > height:
             return False
-        ahead, right, _ = np.abs(thing.pose.rotation.T @ (here.position - thing.pose.position))
-        reach_m = 0.9 if self.is_car else 0.3
-        return bool(ahead < length / 2 + reach_m and right < width / 2 + reach_m)
+        cos, sin = abs(math.cos(there.yaw - here.yaw)), abs(math.sin(there.yaw - here.yaw))
+        own, other = (self.vehicle.LENGTH_M, self.vehicle.WIDTH_M), (length, width)
+        for yaw, (long, wide), (other_long, other_wide) in ((here.yaw, own, other), (there.yaw, other, own)):
+            seen = gap * cmath.rect(2, -yaw)
+            if abs(seen.real) >= long + cos * other_long + sin * other_wide:
+                return False
+            if abs(seen.imag) >= wide + sin * other_long + cos * other_wide:
+                return False
+        return True
