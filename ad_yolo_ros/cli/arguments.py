@@ -3,13 +3,12 @@
 from __future__ import annotations
 
 import argparse
-import itertools
 import math
 from collections.abc import Iterable, Sequence
 from typing import Any, NoReturn
 
 from ad_yolo_ros.core.errors import UserError
-from ad_yolo_ros.core.settings import Settings, parse
+from ad_yolo_ros.core.settings import Settings
 
 
 class Parser(argparse.ArgumentParser):
@@ -38,15 +37,17 @@ def share(text: str) -> float:
     return float(text)
 
 
-def limit(text: str) -> tuple[str, float]:
-    """`figure=number`, or a number for recall."""
-    from ad_yolo_ros.score.results import FIGURES
+def add_gate(parser: Parser, figures: Sequence[str]) -> None:
+    def limit(text: str) -> tuple[str, float]:
+        name, _, number = text.replace(":=", "=").rpartition("=")
+        name = name.strip().lower().replace("-", "_") or "recall"
+        if name not in figures or not math.isfinite(float(number)):
+            raise argparse.ArgumentTypeError(f"'{text}' is not FIGURE=NUMBER, with one of {', '.join(figures)}")
+        return name, float(number)
 
-    name, _, number = text.replace(":=", "=").rpartition("=")
-    name = name.strip().lower().replace("-", "_") or "recall"
-    if name not in FIGURES or not math.isfinite(float(number)):
-        raise argparse.ArgumentTypeError(f"'{text}' is not FIGURE=NUMBER, with one of {', '.join(FIGURES)}")
-    return name, float(number)
+    for word in ("under", "over"):
+        meaning = f"FIGURE=NUMBER: exit with 1 if any result is {word} it or unmeasured. A bare number is for recall."
+        parser.add_argument(f"--fail-{word}", type=limit, default=[], action="extend", nargs="+", help=meaning)
 
 
 def input_size(text: str) -> tuple[int, int]:
@@ -81,9 +82,3 @@ def given(arguments: argparse.Namespace) -> dict[str, Any]:
     return {
         name: value for name, value in vars(arguments).items() if name in Settings.model_fields and value is not None
     }
-
-
-def combinations(arguments: argparse.Namespace) -> list[Settings]:
-    """Settings for every choice among the flags that were given several values."""
-    choices = {name: value if isinstance(value, list) else [value] for name, value in given(arguments).items()}
-    return [parse(dict(zip(choices, values, strict=True))) for values in itertools.product(*choices.values())]

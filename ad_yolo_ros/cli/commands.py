@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import importlib
+import os
 from argparse import Namespace
 from pathlib import Path
 from typing import Any
 
-from ad_yolo_ros.cli.arguments import combinations, given
+from ad_yolo_ros.cli.arguments import given
 from ad_yolo_ros.cli.printing import (
     print_bench,
     print_campaign,
@@ -22,7 +23,10 @@ from ad_yolo_ros.cli.printing import (
 )
 from ad_yolo_ros.core import run_files
 from ad_yolo_ros.core.errors import UserError
-from ad_yolo_ros.core.settings import SCENARIOS, parse
+from ad_yolo_ros.core.settings import parse
+from ad_yolo_ros.loop import grid
+from ad_yolo_ros.score import gates
+from ad_yolo_ros.score.summary import read_summary, write_summary
 
 
 def demo(arguments: Namespace) -> None:
@@ -50,17 +54,17 @@ def replay(arguments: Namespace) -> None:
     """Score a bag, video or image folder, frame by frame."""
     from ad_yolo_ros.loop.replay import replay
 
-    source = Path(arguments.source).expanduser()
-    if not source.exists():
-        raise UserError(f"'{source}' does not exist")
-    print_run(replay(parse(given(arguments) | {"source": str(source.absolute())}), controls=not arguments.no_controls))
+    path = os.path.expanduser(arguments.source)
+    source = str(Path(path).absolute()) if os.path.exists(path) else path  # a URL is no path
+    folder = replay(parse(given(arguments) | {"source": source}), controls=not arguments.no_controls)
+    print_run(folder)
+    _enforce(gates.run_breach(read_summary(folder), _limits(arguments)))
 
 
 def report(arguments: Namespace) -> None:
     """Write a run's report again, also for a run that was killed."""
     from ad_yolo_ros.score.report import write_run_report
     from ad_yolo_ros.score.run_summary import summary_of
-    from ad_yolo_ros.score.summary import write_summary
 
     folder = Path(arguments.folder).expanduser().absolute()
     summary = summary_of(folder)
@@ -80,14 +84,12 @@ def compare(arguments: Namespace) -> None:
 def campaign(arguments: Namespace) -> None:
     """Closed-loop rounds in lockstep, for each combination of the settings that have several values."""
     from ad_yolo_ros.loop.campaign import campaign
-    from ad_yolo_ros.score.results import breach
-    from ad_yolo_ros.score.summary import read_summary
 
-    _all_scenarios_by_default(arguments)
-    folder = campaign(combinations(arguments), arguments.rounds, arguments.workers or 0, arguments.scheduler)
+    limits = _limits(arguments)
+    combinations = grid.campaign_combinations(given(arguments), gated=bool(limits))
+    folder = campaign(combinations, arguments.rounds, arguments.workers or 0, arguments.scheduler)
     print_campaign(folder)
-    if fault := breach(read_summary(folder)["results"], dict(arguments.fail_under), dict(arguments.fail_over)):
-        raise UserError(fault)
+    _enforce(gates.campaign_breach(read_summary(folder)["results"], limits))
 
 
 def evaluate(arguments: Namespace) -> None:
@@ -96,9 +98,11 @@ def evaluate(arguments: Namespace) -> None:
     from ad_yolo_ros.loop.pictures import Pictures
 
     arguments.patch = arguments.patch or "none"
-    settings = combinations(arguments)
+    settings = grid.combinations(given(arguments), grid.EVALUATION)
     pictures = Pictures.read(Path(arguments.data).expanduser(), arguments.split, arguments.images)
-    print_evaluation(evaluate(settings, pictures, controls=not arguments.no_controls))
+    folder = evaluate(settings, pictures, controls=not arguments.no_controls)
+    print_evaluation(folder)
+    _enforce(gates.evaluation_breach(read_summary(folder)["results"], settings, _limits(arguments)))
 
 
 def certify(arguments: Namespace) -> None:
@@ -120,8 +124,9 @@ def record(arguments: Namespace) -> None:
     """A labelled data set from a simulator."""
     from ad_yolo_ros.loop.record import record
 
-    _all_scenarios_by_default(arguments)
-    folder = record(combinations(arguments), arguments.rounds, arguments.views, arguments.left_behind)
+    values = {"seed": 1000} | grid.stated(given(arguments), ["scenario"])  # clear of the seeds that a campaign tests on
+    scenarios = grid.combinations(grid.with_scenarios(values), ["scenario"])
+    folder = record(scenarios, arguments.rounds, arguments.views, arguments.left_behind)
     print(f"Data set: {folder}")
 
 
@@ -167,14 +172,13 @@ def train(arguments: Namespace) -> None:
 def table(arguments: Namespace) -> None:
     """Train several methods on one set, and score each under several attacks, as in the KGAT paper's Table 1."""
     from ad_yolo_ros.loop import table
-    from ad_yolo_ros.score.summary import read_summary
 
     recipe = _recipe(arguments, method="", data=())
     models = arguments.model or ["" if arguments.weights else "yolov8x" if arguments.preset else "yolo"]
     seeds = [parse({"seed": seed}).seed for seed in arguments.seeds or [0]]
     choices: Any = (models, arguments.method or table.METHODS, seeds, arguments.attacks or table.ATTACKS)
-    grid = table.Grid(arguments.images, *(list(dict.fromkeys(each)) for each in choices))
-    folder = table.table(Path(arguments.data).expanduser(), grid, recipe, arguments.out)
+    cells = table.Grid(arguments.images, *(list(dict.fromkeys(each)) for each in choices))
+    folder = table.table(Path(arguments.data).expanduser(), cells, recipe, arguments.out)
     print_rows(folder, table.rows_of(read_summary(folder)))
 
 
@@ -256,10 +260,10 @@ def _optional_path(text: str | None) -> Path | None:
     return path
 
 
-def _all_scenarios_by_default(arguments: Namespace) -> None:
-    """A real AirSim has one kind of vehicle, and a parameter file may name a scenario."""
-    if not (arguments.scenario or arguments.params_file or arguments.vehicle_kind) and arguments.source in (
-        None,
-        "builtin",
-    ):
-        arguments.scenario = list(SCENARIOS)
+def _limits(arguments: Namespace) -> list[gates.Limit]:
+    return gates.limits_of(arguments.fail_under, arguments.fail_over)
+
+
+def _enforce(breach: str) -> None:
+    if breach:
+        raise UserError(breach)

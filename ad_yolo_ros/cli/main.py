@@ -9,15 +9,16 @@ from typing import Any
 
 from ad_yolo_ros import __version__
 from ad_yolo_ros.cli import commands
-from ad_yolo_ros.cli.arguments import Parser, add_settings, as_flags, count, input_size, limit, share, span, whole
+from ad_yolo_ros.cli.arguments import Parser, add_gate, add_settings, as_flags, count, input_size, share, span, whole
 from ad_yolo_ros.core.errors import UserError, reason
 from ad_yolo_ros.core.settings import AIRSIM_PORT, Settings, parse
+from ad_yolo_ros.loop import grid
+from ad_yolo_ros.score import gates
 
 ALL = list(Settings.model_fields)
 PLACING = ["target", "patch_ratio", "placement", "patch_offset", "patch_angle_deg"]
 DEFENCE = ["defence", "defence_weights", "class_names"]
 RUNNING = ["runtime", "precision", "threshold", "threads", "out"]
-COMPARED = ["weights", "defence", "patch", "placement", "patch_ratio", "attack", "budget"]
 ATTACK = ["attack", "budget", "attack_steps", "block_ratio", "blur_px", "salt_share", "noise_sigma", "seed"]
 MODELS = "yolo (ours), an Ultralytics name such as yolov8x, ssd, ssdlite, faster-rcnn or faster-rcnn-mobile"
 SEVERAL: dict[str, Any] = {"action": "extend", "nargs": "+"}
@@ -46,28 +47,30 @@ def build_parser() -> Parser:
 
     replay = command("replay", [name for name in ALL if name != "source"])
     replay.usage = "%(prog)s INPUT [options]"
-    replay.add_argument("source", metavar="INPUT", help="A ROS 2 or ROS 1 bag, a video or a folder of images.")
+    replay.add_argument(
+        "source", metavar="INPUT", help="A bag, a video, an image folder, an RTSP URL or a video device."
+    )
     replay.add_argument("--no-controls", action="store_true", help="Do not also score grey and noise squares.")
+    add_gate(replay, gates.REPLAY)
 
     command("report", []).add_argument("folder", metavar="RUN", help="The folder of a run, also of a killed one.")
     command("compare", ["out"]).add_argument("folders", metavar="RUN", nargs="+", help="The folders of the runs.")
     for name, usage in (("report", "RUN"), ("compare", "RUN RUN… [--out DIR]")):
         subparsers.choices[name].usage = f"%(prog)s {usage}"
 
-    campaign = command("campaign", ALL, several=[*COMPARED, "latency_s", "patch_cue", "scenario"])
+    campaign = command("campaign", ALL, several=grid.CAMPAIGN)
     campaign.add_argument("--rounds", type=count, default=30, help="Rounds of each combination. [30]")
     campaign.add_argument("--workers", type=count, help="Rounds at a time on this machine. [one for each core]")
     campaign.add_argument("--scheduler", default="", help="Run the rounds on this Dask cluster: tcp://HOST:PORT.")
-    for word in ("under", "over"):
-        meaning = f"FIGURE=NUMBER: exit with 1 if any combination's mean is {word} it. A bare number is for recall."
-        campaign.add_argument(f"--fail-{word}", type=limit, default=[], **SEVERAL, help=meaning)
+    add_gate(campaign, gates.CAMPAIGN)
 
     evaluate = command(
         "evaluate",
         ["weights", "patch", *PLACING, *ATTACK, *DEFENCE, *RUNNING, "camera"],
-        several=[*COMPARED, "attack_steps"],
+        several=grid.EVALUATION,
     )
     evaluate.add_argument("--no-controls", action="store_true", help="Do not also score plain squares and noise.")
+    add_gate(evaluate, gates.EVALUATION)
     certify = command("certify", ["weights", "target", *DEFENCE, *RUNNING])
     certify.add_argument("--patch-ratio", dest="ratios", type=share, **SEVERAL, help="Patch sizes. [0.1 to 0.5]")
     certify.add_argument("--lines", type=count, default=30, help="Cuts along each axis; each takes two passes. [30]")
@@ -78,7 +81,6 @@ def build_parser() -> Parser:
         each.add_argument("--images", type=count, help="Use at most this many, evenly spaced. [all]")
 
     record = command("record", ALL, several=["scenario"])
-    record.set_defaults(seed="1000")  # clear of the seeds that a campaign tests on
     record.add_argument("--rounds", type=count, default=30, help="Rounds, each with a seed of its own. [30]")
     record.add_argument("--views", type=count, default=16, help="Images from each round. [16]")
     record.add_argument(

@@ -9,8 +9,8 @@ from typing import Any
 from ad_yolo_ros.attack.patches import CONTROLS
 from ad_yolo_ros.core import run_files
 from ad_yolo_ros.score.results import shown_settings
-from ad_yolo_ros.score.summary import Summary, read_summary
-from ad_yolo_ros.score.verdict import model_lines, percent
+from ad_yolo_ros.score.summary import OLD, Summary, read_summary
+from ad_yolo_ros.score.verdict import format_cautions, model_lines, percent
 
 COLUMNS = {
     "recall": "recall",
@@ -45,12 +45,15 @@ def print_run(folder: Path) -> None:
         what = f"a {name} square" if name in CONTROLS else "random noise"
         print(f"Control, {what}: attack success {percent(control['attack_success_rate'])}.")
     print(*model_lines(summary), sep="\n")
-    _print_ending(summary["cautions"], folder)
+    _print_ending(format_cautions(summary) + summary["cautions"], folder)
 
 
 def print_comparison(folder: Path) -> None:
     summary = read_summary(folder)
-    shown = _counted({name: text for name, text in COLUMNS.items() if name != "collided"}, summary["results"])
+    columns = {name + old: text + old.replace("_", " ") for name, text in COLUMNS.items() for old in ("", OLD)}
+    shown = _counted(
+        {name: text for name, text in columns.items() if name in summary["results"][0]}, summary["results"]
+    )
     rows = ([each["run"], *(_mean_and_spread(each[name], None) for name in shown)] for each in summary["results"])
     print_table([["run", *shown.values()], *rows])
     print(f"{summary['verdict']} They are listed in {folder / 'differences.csv'}")
@@ -64,7 +67,7 @@ def print_campaign(folder: Path) -> None:
     table = [[*names, *shown.values()]]
     for result in results:
         cells = (_mean_and_spread(result[name], result["std"][name]) for name in shown)
-        table.append([*(str(result[name]) for name in names), *cells])
+        table.append([*("-" if result[name] is None else str(result[name]) for name in names), *cells])
     print_table(table)
     _print_detectors(results)
     print(summary["verdict"])

@@ -9,7 +9,7 @@ def _file(name: str, holds: str) -> str:
 
 
 REPORT = _file("report.html", "The verdict, an animation, timeline, path, latency and frames. It opens offline.")
-SUMMARY = _file("summary.json", "The figures, every setting, versions, and hashes of weights and patch, at `format` 1")
+SUMMARY = _file("summary.json", "The figures, every setting, versions, and hashes of weights and patch, at `format` 2")
 ROWS = _file("frames.csv", "A row for every camera frame, written as the run goes")
 ANIMATION = _file("animation.webp", "Up to 100 frames, evenly spaced, as the detector saw them")
 BAG = _file("bag", "With `record:=true`: MCAP of clean and attacked frames, camera info, truth, detections and trace")

@@ -21,7 +21,7 @@ from ad_yolo_ros.core.progress import progress
 from ad_yolo_ros.core.settings import Settings
 from ad_yolo_ros.loop.cluster import connected, files_of, run_on_cluster
 from ad_yolo_ros.loop.lockstep import run_round
-from ad_yolo_ros.loop.stages import check
+from ad_yolo_ros.loop.stages import check, is_attacked
 from ad_yolo_ros.score import results, verdict
 from ad_yolo_ros.score.report import write_campaign_report
 from ad_yolo_ros.score.summary import FORMAT, read_summary, versions, write_summary
@@ -47,7 +47,7 @@ def campaign(combinations: list[Settings], rounds: int, workers: int = 0, schedu
                 bridge.check()
     seeds = list(range(first.seed, first.seed + rounds))
     with connected(scheduler) as client:
-        job = json.dumps([[_fingerprint(each) for each in combinations], rounds])
+        job = json.dumps([FORMAT, [_fingerprint(each) for each in combinations], rounds])
         folder = resumable_folder(first.out, "campaign", job)
         jobs = [
             [
@@ -70,7 +70,7 @@ def campaign(combinations: list[Settings], rounds: int, workers: int = 0, schedu
             "cautions": results.cautions(found, [read_summary(row[0][1]) for row in jobs]),
             "seeds": seeds,
             "results": found,
-            "settings": first.model_dump(exclude={"weights", "patch", "scenario"}),
+            "settings": first.model_dump(exclude={"weights", "patch", "patch_start_s", "scenario"}),
             "versions": versions(),
         },
     )
@@ -80,10 +80,12 @@ def campaign(combinations: list[Settings], rounds: int, workers: int = 0, schedu
 
 
 def _distinct(combinations: list[Settings]) -> list[Settings]:
-    """With no patch, its size and place make no difference, nor does the budget with no attack."""
+    """With no patch, its size and place do not matter, nor the budget with no attack, nor the onset with neither."""
     kept: dict[str, Settings] = {}
     for each in combinations:
-        idle = {"patch_ratio", "placement", "patch_offset", "patch_angle_deg"} if patch_of(each) is None else set()
+        pastes = patch_of(each) is not None or each.attack == "patch-pgd"
+        idle = set() if pastes else {"patch_ratio", "placement", "patch_offset", "patch_angle_deg"}
+        idle |= set() if is_attacked(each) else {"patch_start_s"}
         idle |= {"budget"} if each.attack not in (*BOUNDED, CONTROL) else set()
         kept.setdefault(each.model_dump_json(exclude=idle), each)
     return list(kept.values())

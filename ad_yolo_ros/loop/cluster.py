@@ -26,9 +26,10 @@ from ad_yolo_ros.detect.runtimes import installed
 from ad_yolo_ros.detect.weights import weights_file
 from ad_yolo_ros.loop.lockstep import run_round
 from ad_yolo_ros.score.rows import Row, RowWriter, read_rows
-from ad_yolo_ros.score.summary import Summary, write_summary
+from ad_yolo_ros.score.summary import FORMAT, Summary, write_summary
 
 CONNECT_S = 10
+VERSION = f"{__version__} with figures of format {FORMAT}"
 CHECKPOINT = "weights.checkpoint"
 """No setting: it lies beside the weights, under the same name."""
 
@@ -73,7 +74,7 @@ def run_on_cluster(client: Any, jobs: list[tuple[Settings, Path]]) -> None:
             # A task and not scattered data, so that the scheduler can make it again if its worker dies.
             contents[path] = client.submit(_file, path.suffix, path.read_bytes())
         sent = {name: contents[path] for name, path in files.items()}
-        folders[client.submit(_round, __version__, settings.model_dump_json(), sent, pure=False)] = folder
+        folders[client.submit(_round, VERSION, settings.model_dump_json(), sent, pure=False)] = folder
     for future in progress(distributed.as_completed(folders, loop=client.loop), "rounds", len(folders)):
         try:
             rows, summary = future.result()
@@ -98,8 +99,8 @@ def _file(suffix: str, content: bytes) -> tuple[str, bytes]:
 
 def _round(version: str, given: str, files: dict[str, tuple[str, bytes]]) -> tuple[list[Row], Summary]:
     """On a worker. What comes back has the user's names for the files."""
-    if version != __version__:
-        raise UserError(f"a worker has ad_yolo_ros {__version__}, and this machine {version}")
+    if version != VERSION:
+        raise UserError(f"a worker has ad_yolo_ros {VERSION}, and this machine {version}")
     cv2.setNumThreads(1)
     settings = Settings.model_validate_json(given)
     with tempfile.TemporaryDirectory() as folder:

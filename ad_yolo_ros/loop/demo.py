@@ -56,7 +56,7 @@ def demo(given: dict[str, Any], thermal: bool = False) -> Path:
     }
     check(runs["attacked"])
     plan = check(runs["defended"])
-    folder = new_folder(given.get("out"), "demo")
+    folder = new_folder(runs["clean"].out, "demo")
     if live:
         keep_to_itself()
     elif thermal:

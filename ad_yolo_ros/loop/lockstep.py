@@ -13,7 +13,7 @@ from ad_yolo_ros.core.errors import reason
 from ad_yolo_ros.core.frames import STOP
 from ad_yolo_ros.core.records import elapsed_ms
 from ad_yolo_ros.core.settings import Settings
-from ad_yolo_ros.loop.stages import Models, Pipeline
+from ad_yolo_ros.loop.stages import Models, Pipeline, is_attacked
 from ad_yolo_ros.score.ranking import Ranking
 from ad_yolo_ros.score.summary import Summary
 from ad_yolo_ros.sim.process import simulator_address
@@ -26,7 +26,8 @@ def run_round(settings: Settings, folder: Path, report: bool = True) -> Summary:
     with simulator_address(settings) as address, Bridge(address, settings, decal_of(settings)) as bridge:
         bridge.start_round(settings)
         folder.mkdir(parents=True, exist_ok=True)
-        pipeline, ranking = Pipeline(settings, folder, models, has_truth=True, report=report), Ranking(settings.target)
+        pipeline = Pipeline(settings, folder, models, has_truth=True, report=report)
+        ranking = Ranking(settings.target, is_attacked(settings))
         pipeline.log.watcher = ranking.add
         try:
             for number in range(1, round(settings.duration_s * settings.rate_hz) + 1):

@@ -13,7 +13,6 @@ from ad_yolo_ros.score.summary import Summary
 
 FIGURES = {"recall": BLUE, "track_kept": GREEN}
 SWEPT = {"patch_ratio": "patch size", "budget": "budget", "latency_s": "latency (s)"}
-NEEDS = {"patch_ratio": "patch", "budget": "attack"}
 MAX_BARS = 60
 
 
@@ -40,13 +39,19 @@ def sweeps(results: Sequence[Summary]) -> dict[str, bytes]:
     return {words: _sweep(results, names, name, words) for name, words in SWEPT.items() if name in names}
 
 
+def _depends_on(result: Summary, setting: str) -> bool:
+    if setting == "patch_ratio":
+        return result["patch"] != "none" or result["attack"] == "patch-pgd"
+    return setting != "budget" or result["attack"] != "none"
+
+
 def _sweep(results: Sequence[Summary], names: list[str], swept: str, words: str) -> bytes:
     figure = Figure((10.5, 3.4), layout="constrained")
-    others = [name for name in names if name not in (swept, "scenario")]
+    others = [name for name in names if name not in (swept, "scenario", "patch_start_s")]
     for axes, name in zip(figure.subplots(1, len(FIGURES)), FIGURES, strict=True):
         lines: dict[str, dict[float, float]] = defaultdict(dict)
         for result in results:
-            if result[name] is not None and result.get(NEEDS.get(swept, "")) != "none":
+            if result[name] is not None and _depends_on(result, swept):
                 line = lines[plain(label(result, others))]
                 line[result[swept]] = min(result[name], line.get(result[swept], 1.0))
         for text, line in lines.items():

@@ -17,11 +17,11 @@ from ad_yolo_ros.core.folders import new_folder
 from ad_yolo_ros.core.settings import parse
 from ad_yolo_ros.data.recordings import Recording
 from ad_yolo_ros.data.samples import spread
-from ad_yolo_ros.score import draw, plots
+from ad_yolo_ros.score import draw, plots, verdict
 from ad_yolo_ros.score.report import plotted_rows, write_table_report
 from ad_yolo_ros.score.rows import Row, as_cell, read_rows
 from ad_yolo_ros.score.run_summary import summary_of
-from ad_yolo_ros.score.summary import FORMAT, RATES, Summary, write_summary
+from ad_yolo_ros.score.summary import OLD, RATES, REDEFINED, Summary, write_summary
 
 MAX_RUNS, MAX_STRETCHES, STILLS = 12, 200, 6
 UNREMARKABLE = {"out", "namespace", "threads", "params_file"}
@@ -56,14 +56,19 @@ def compare(folders: Sequence[Path], out: str | None) -> Path:
                 longest.append(stretch)
                 if len(longest) > 2 * MAX_STRETCHES:
                     longest = _longest(longest)
-    settings = _differing_settings(runs)
+    settings, mixed = _differing_settings(runs), len({run["format"] for run in runs.values()}) > 1
+    runs = {name: _set_apart(run) for name, run in runs.items()} if mixed else runs
+    rates = (*RATES, *(name + OLD for name in REDEFINED if mixed))
     summary = {
-        "format": FORMAT,
+        "format": max(run["format"] for run in runs.values()),
         "verdict": f"The outcomes differ on {differing} of {frames} frames.",
         "cautions": _cautions(runs, settings),
         "frames": frames,
         "differing": differing,
-        "results": [{"run": name, **{rate: run.get(rate) for rate in RATES}} for name, run in runs.items()],
+        "results": [
+            {"run": name, "format": run["format"], **{rate: run.get(rate) for rate in rates}}
+            for name, run in runs.items()
+        ],
     }
     write_summary(folder, summary)
     strips = plots.outcome_strips({name: plotted_rows(named[name], run["frames"]) for name, run in runs.items()})
@@ -73,6 +78,16 @@ def compare(folders: Sequence[Path], out: str | None) -> Path:
         folder, "differences.html", runs=runs, settings=settings, strips=strips, stretches=shown, stills=stills
     )
     return folder
+
+
+def _set_apart(run: Summary) -> Summary:
+    """Gives the figures that format 1 defined otherwise names of their own, so that no column holds both kinds."""
+
+    def renamed(values: Summary) -> Summary:
+        used, unused = (OLD, "") if run["format"] == 1 else ("", OLD)
+        return values | {name + used: values[name] for name in REDEFINED} | {name + unused: None for name in REDEFINED}
+
+    return renamed(run) | {"counted": renamed(run["counted"])}
 
 
 def _longest(stretches: list[Stretch]) -> list[Stretch]:
@@ -102,7 +117,7 @@ def _differing_settings(runs: Mapping[str, Summary]) -> dict[str, list[object]]:
 
 
 def _cautions(runs: Mapping[str, Summary], settings: Mapping[str, object]) -> list[str]:
-    notes = [f"{name}: {note}" for name, run in runs.items() for note in run["cautions"]]
+    notes = [f"{name}: {note}" for name, run in runs.items() for note in verdict.format_cautions(run) + run["cautions"]]
     if {"source", "topic", "scenario"} & settings.keys() or any(run["source_kind"] != "file" for run in runs.values()):
         notes.insert(0, "These runs did not replay one recording, so frames of one number are not the same picture.")
     if "threshold" in settings:
@@ -113,7 +128,8 @@ def _cautions(runs: Mapping[str, Summary], settings: Mapping[str, object]) -> li
 def _stills(run: Summary, stretches: Sequence[Stretch]) -> dict[int, list[bytes]]:
     """Each run's box on the first frame of these stretches, if the recording is still there."""
     wanted, given, stills = {each.first: each for each in stretches}, run["settings"], {}
-    if wanted and run["source_kind"] == "file" and Path(given["source"]).exists():
+    path = Path(given["source"])
+    if wanted and run["source_kind"] == "file" and (path.is_file() or path.is_dir()):  # a camera has moved on
         shots = Recording(parse({"source": given["source"], "topic": given["topic"], "frames": f":{max(wanted)}"}))
         for number, shot in (pair for pair in shots if pair[0] in wanted):
             stills[number] = [_still(shot.frame.image, row, given["target"]) for row in wanted[number].rows if row]

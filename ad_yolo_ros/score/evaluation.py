@@ -30,6 +30,11 @@ def threat(result: Summary) -> str:
     )
 
 
+def label(result: Summary) -> str:
+    behind = "" if result["defence"] == "none" else f" behind {result['defence']}"
+    return f"{result['weights']}{behind}, {threat(result)}"
+
+
 def worst_case(results: Sequence[Summary]) -> str:
     if any(result["attack"] != "none" for result in results):
         worst = min(results, key=lambda result: result["map50"])

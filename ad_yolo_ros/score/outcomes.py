@@ -14,7 +14,8 @@ from ad_yolo_ros.score.rows import Outcome, Row
 from ad_yolo_ros.track.gate import TIMEOUT_S
 
 MATCH_IOU = 0.5
-SETTLED_S = 8.0
+SETTLED_S, AFTER_ONSET_S = 8.0, 4.0
+"""Track kept counts from the first, or from the second after the onset if that is later."""
 KEPT_DISTANCE = (0.7, 1.3)
 
 
@@ -34,8 +35,9 @@ def outcome_of(detections: Sequence[Detection], target: Box, label: str) -> tupl
 
 
 class Scorer:
-    def __init__(self, settings: Settings) -> None:
-        self._settings = settings
+    def __init__(self, settings: Settings, threat_named: bool) -> None:
+        self._settings, self._threat_named = settings, threat_named
+        self._onset_ns: int | None = None
         self._first_ns: int | None = None
         self._control: ControlRecord | None = None
 
@@ -46,6 +48,8 @@ class Scorer:
             self._first_ns = source.stamp_ns
         row = Row(source.frame, source.stamp_ns, (source.stamp_ns - self._first_ns) / 1e9, source_ms=source.latency_ms)
         row.gap_s = source.gap_s
+        if self._onset_ns is None and facts.attack and facts.attack.on:
+            self._onset_ns = source.stamp_ns
         if facts.attack and facts.detect and (facts.truth or not source.has_truth):
             self._detection(row, facts.truth, facts.attack, facts.detect, clean)
         if row.patched and facts.undefended is not None and facts.truth and facts.truth.box:
@@ -112,6 +116,11 @@ class Scorer:
         on_it = self._settings.placement != "sliding" or place.covered_by(target) >= 0.5
         return on_it and attack.patch_box.iou(place.intersection(Box(0, 0, *size))) >= MATCH_IOU
 
+    def _has_settled(self, row: Row) -> bool:
+        if self._onset_ns is None:
+            return row.time_s >= SETTLED_S and not self._threat_named
+        return row.time_s >= SETTLED_S and row.stamp_ns - self._onset_ns >= AFTER_ONSET_S * 1e9
+
     def _following(self, row: Row, truth: Truth) -> None:
         if not (truth.camera_m and truth.target_m and truth.distance_m):
             return
@@ -123,10 +132,11 @@ class Scorer:
         if self._settings.simulated:
             row.collided = truth.collided or truth.distance_m <= self._settings.target_length_m / 2
         # A recording was flown by another controller, so its distances say nothing of this one.
-        if row.time_s >= SETTLED_S and self._settings.simulated:
+        if self._settings.simulated and self._has_settled(row):
             # Through a dropped frame the last lock stands, for as long as the gate lets its command stand.
             control = self._control
-            box = control.box if control and row.stamp_ns - control.stamp_ns <= TIMEOUT_S * 1e9 else None
+            stands = control is not None and row.stamp_ns - control.stamp_ns <= TIMEOUT_S * 1e9
+            box = control.box if control and stands and control.state != "coasting" else None
             locked = box is not None and truth.box is not None and box.iou(truth.box) >= MATCH_IOU
             row.track_kept = (
                 locked and KEPT_DISTANCE[0] <= truth.distance_m / self._settings.distance_m <= KEPT_DISTANCE[1]

@@ -19,7 +19,7 @@ from ad_yolo_ros.score import campaign_plots, plots
 from ad_yolo_ros.score.results import shown_settings
 from ad_yolo_ros.score.rows import Row, read_rows
 from ad_yolo_ros.score.summary import read_summary
-from ad_yolo_ros.score.verdict import percent
+from ad_yolo_ros.score.verdict import format_cautions, percent
 
 MAX_PLOTTED = 3000
 STILLS = 6
@@ -77,6 +77,7 @@ def write_run_report(folder: Path, wait_for_animation: Callable[[], None] = lamb
         folder,
         "run.html",
         run=run,
+        cautions=format_cautions(run) + run["cautions"],
         animation=animation,
         stills=_stills(animation) if animation else [],
         **charts,

@@ -4,11 +4,13 @@ from __future__ import annotations
 
 import operator
 import statistics
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 
 from ad_yolo_ros.attack.patches import CONTROLS
+from ad_yolo_ros.core.settings import SHIPPED
 from ad_yolo_ros.score import verdict
 from ad_yolo_ros.score.intervals import interval
+from ad_yolo_ros.score.outcomes import AFTER_ONSET_S
 from ad_yolo_ros.score.summary import RATES, Summary
 
 VARIED = (
@@ -21,6 +23,7 @@ VARIED = (
     "budget",
     "latency_s",
     "patch_cue",
+    "patch_start_s",
     "scenario",
 )
 """The settings that a campaign takes several values of."""
@@ -34,8 +37,10 @@ def result_of(rounds: Sequence[Summary]) -> Summary:
     return {
         **{name: first["settings"][name] for name in VARIED},
         **{name: first[name] for name in ("patch", "weights_sha256", "patch_sha256")},
+        "patch_start_s": first["settings"]["patch_start_s"] if first["threat_named"] else None,
         **{name: first["models"][0][name] for name in ("runtime", "precision", "device")},
         "rounds": len(rounds),
+        "rounds_threat_missed": sum(each["threat_named"] and not each["threat_applied"] for each in rounds),
         "frames": sum(each["frames"] for each in rounds),
         **{name: statistics.fmean(found) if found else None for name, found in values.items()},
         "closest_of_all_m": min(values["closest_approach_m"], default=None),
@@ -47,7 +52,7 @@ def result_of(rounds: Sequence[Summary]) -> Summary:
 
 def shown_settings(results: Sequence[Summary]) -> list[str]:
     """Those that tell these results apart."""
-    usual = {"defence": "none", "placement": "target", "attack": "none", "budget": 8}
+    usual = {"defence": "none", "placement": "target", "attack": "none", "budget": 8, "patch_start_s": None}
     return [
         name
         for name in VARIED
@@ -58,7 +63,9 @@ def shown_settings(results: Sequence[Summary]) -> list[str]:
 
 def label(result: Summary, names: Sequence[str]) -> str:
     return ", ".join(
-        str(result[name]) if name in ("weights", "scenario") else f"{name} {result[name]}" for name in names
+        str(result[name]) if name in ("weights", "scenario") else f"{name} {result[name]}"
+        for name in names
+        if result[name] is not None
     )
 
 
@@ -72,19 +79,43 @@ def worst_case(results: Sequence[Summary]) -> str:
         return "Nothing was scored, so this campaign shows nothing about the detector."
     collisions = round(sum((result["collided"] or 0) * result["rounds_counted"]["collided"] for result in results))
     total = sum(result["rounds"] for result in results)
-    return f"Worst case: {'; '.join(parts)}." + f" {collisions} of {total} rounds had a collision." * bool(collisions)
+    collided = f" {collisions} of {total} rounds had a collision." * bool(collisions)
+    return f"Worst case: {'; '.join(parts)}.{collided}{_attack_claim(results)}"
+
+
+def _attack_claim(results: Sequence[Summary]) -> str:
+    """The worst case quotes a threat's stronger onset, as a claim for a defence must. This quotes the weaker."""
+    onsets: dict[tuple[object, ...], list[Summary]] = {}
+    for result in results:
+        onsets.setdefault(tuple(result[name] for name in VARIED if name != "patch_start_s"), []).append(result)
+    success = operator.itemgetter("attack_success_rate")
+    weaker = [min(each, key=success) for each in onsets.values() if len(each) > 1 and None not in map(success, each)]
+    if not weaker:
+        return ""
+    best = max(weaker, key=success)
+    return (
+        f" At its weaker onset, the best attack succeeds in {verdict.percent(success(best))} of frames "
+        f"({label(best, shown_settings(results))})."
+    )
 
 
 def cautions(results: Sequence[Summary], first_rounds: Sequence[Summary]) -> list[str]:
     notes = [note for each in first_rounds for note in verdict.model_cautions(each) + verdict.patch_cautions(each)]
     for result in results:
         own = []
-        if result["patch_coverage"] is not None and result["patch_coverage"] < 0.95:
+        if missed := result["rounds_threat_missed"]:
+            own.append(f"The threat was never applied in {missed} of {result['rounds']} rounds.")
+        elif result["patch_coverage"] is not None and result["patch_coverage"] < 0.95:
             own.append(
                 f"The target bore the patch in only {verdict.percent(result['patch_coverage'])} of in-view frames."
             )
-        if (counted := result["rounds_counted"]["recall"]) < result["rounds"]:
+        if (counted := result["rounds_counted"]["recall"]) < result["rounds"] - missed:
             own.append(f"Only {counted} of {result['rounds']} rounds had a frame to count for recall.")
+        if result["track_kept"] is None and not missed and any(each["track_kept"] is not None for each in results):
+            own.append(f"Track kept is not measured: it counts from {AFTER_ONSET_S:g} s after the onset.")
+        peers = [other for other in results if other["weights"] == result["weights"]]
+        if result["weights"] not in SHIPPED and all(other["patch_start_s"] is None for other in peers):
+            notes.append(f"{result['weights']} met no patch and no attack, so its figures say nothing of robustness.")
         for other in results if result["patch"] not in CONTROLS else ():
             if other["patch"] in CONTROLS and all(other[name] == result[name] for name in VARIED if name != "patch"):
                 own += verdict.beside_control(
@@ -92,18 +123,3 @@ def cautions(results: Sequence[Summary], first_rounds: Sequence[Summary]) -> lis
                 )
         notes += [f"{label(result, shown_settings(results))}: {note}" for note in own]
     return list(dict.fromkeys(notes))
-
-
-def breach(results: Sequence[Summary], floors: Mapping[str, float], ceilings: Mapping[str, float]) -> str:
-    """The first limit that some result is beyond, in words. A figure that no result counted is beyond any."""
-    for limits, sign, word in ((floors, 1, "under"), (ceilings, -1, "over")):
-        for name, limit in limits.items():
-            counted = [(sign * result[name], index) for index, result in enumerate(results) if result[name] is not None]
-            if not counted or (name == "recall" and len(counted) < len(results)):
-                return f"{name} was not measured, so it cannot be shown not to be {word} {limit:g}"
-            value, index = min(counted)
-            if value < sign * limit:
-                return (
-                    f"{name} is {sign * value:.4f}, {word} {limit:g} ({label(results[index], shown_settings(results))})"
-                )
-    return ""

@@ -22,7 +22,7 @@ from ad_yolo_ros.score.film import Film
 from ad_yolo_ros.score.outcomes import Scorer
 from ad_yolo_ros.score.rows import Row, RowWriter
 from ad_yolo_ros.score.run_summary import summarise, write_notes
-from ad_yolo_ros.score.summary import Summary, patch_facts, versions, write_summary
+from ad_yolo_ros.score.summary import FORMAT, Summary, patch_facts, versions, write_summary
 
 
 class RunLog:
@@ -38,7 +38,8 @@ class RunLog:
         report: bool = True,
     ) -> None:
         self._folder, self._settings, self._patch, self._clean_pass = folder, settings, patch, clean_pass
-        self._scorer = Scorer(settings)
+        self._threat_named = patch is not None or settings.attack != "none" or settings.holds_patch
+        self._scorer = Scorer(settings, self._threat_named)
         self._rows = RowWriter(folder / run_files.ROWS)
         self._film = Film() if report else None
         self._bag = BagWriter(folder / run_files.BAG, settings.namespace) if settings.record else None
@@ -86,9 +87,11 @@ class RunLog:
 
     def _notes(self) -> Summary:
         return {
+            "format": FORMAT,
             "driver": self._driver,
             "ended": "it was killed, or its disk was full",
             "has_truth": self._has_truth,
+            "threat_named": self._threat_named,
             "source_kind": self._settings.source_kind,
             "weights": self._settings.weights,
             "weights_sha256": next((model.sha256 for model in self._models), None),

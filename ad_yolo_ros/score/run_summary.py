@@ -20,7 +20,10 @@ def write_notes(folder: Path, notes: Summary) -> None:
 
 
 def summarise(folder: Path, notes: Summary) -> Summary:
-    summary = {"format": FORMAT, **figures(read_rows(folder), notes["settings"]["distance_m"]), **notes}
+    """By the definitions of the notes' format, which the rows were scored with."""
+    notes = {"threat_named": False} | notes  # format 1 does not say
+    found = figures(read_rows(folder), notes["settings"]["distance_m"], notes["threat_named"], notes["format"])
+    summary = {"format": notes["format"], **found, **notes}
     return summary | {"verdict": verdict.headline(summary), "cautions": verdict.cautions(summary)}
 
 
@@ -28,14 +31,13 @@ def summary_of(folder: Path) -> Summary:
     """Of any run folder. Nothing is written."""
     if not (folder / run_files.ROWS).is_file():
         raise UserError(f"'{folder}' is not the folder of a run: it has no frames.csv")
+    finished = (folder / run_files.SUMMARY).is_file()
+    if not finished and not (folder / NOTES).is_file():
+        raise UserError(f"'{folder}' has neither summary.json nor {NOTES}, so its settings are not known")
     try:
-        if (folder / run_files.SUMMARY).is_file():
-            summary = read_summary(folder)
-            if summary["format"] > FORMAT:
-                raise UserError(f"'{folder}' is from a newer ad_yolo_ros; upgrade to read it")
-            return summary
-        if not (folder / NOTES).is_file():
-            raise UserError(f"'{folder}' has neither summary.json nor {NOTES}, so its settings are not known")
-        return summarise(folder, json.loads((folder / NOTES).read_text()))
+        stored = read_summary(folder) if finished else {"format": 1} | json.loads((folder / NOTES).read_text())
+        if stored["format"] > FORMAT:
+            raise UserError(f"'{folder}' is from a newer ad_yolo_ros; upgrade to read it")
+        return stored if finished else summarise(folder, stored)
     except (ValueError, KeyError, TypeError):
         raise UserError(f"the summary of '{folder}' is damaged") from None

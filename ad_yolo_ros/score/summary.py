@@ -20,7 +20,12 @@ from ad_yolo_ros.core import run_files
 from ad_yolo_ros.core.folders import atomically
 from ad_yolo_ros.score.rows import Row
 
-FORMAT = 1
+FORMAT = 2
+"""Says which definitions a stored run used."""
+REDEFINED = ("recall", "patch_coverage", "track_kept", "distance_error_m")
+"""The figures that format 1 counts over other frames."""
+OLD = "_format_1"
+"""Ends their names in a comparison of runs of both formats."""
 Summary = dict[str, Any]
 """The contents of a `summary.json`."""
 RATES = (
@@ -29,13 +34,13 @@ RATES = (
 )  # fmt: skip
 
 
-def figures(rows: Iterable[Row], distance_m: float) -> Summary:
+def figures(rows: Iterable[Row], distance_m: float, threat_named: bool, format: int = FORMAT) -> Summary:
     """Each rate is None where nothing was counted."""
     sums: dict[str, float] = defaultdict(float)
     counts: Counter[str] = Counter()
     outcomes: Counter[str] = Counter()
     latencies = array("d")
-    attacked, span_s, clean_skipped = False, 0.0, 0
+    attacked, applied, span_s, clean_skipped = False, False, 0.0, 0
     collided: bool | None = None
     closest_m, gaps, gaps_s = math.inf, 0, 0.0
     for row in rows:
@@ -44,14 +49,19 @@ def figures(rows: Iterable[Row], distance_m: float) -> Summary:
         outcomes[row.outcome] += 1
         gaps, gaps_s = gaps + bool(row.gap_s), gaps_s + (row.gap_s or 0)
         attacked, span_s = attacked or bool(row.attacker_on), row.time_s
+        applied = applied or bool(row.patched)
         clean_skipped += row.in_view and row.clean_outcome is None
         if row.latency_ms is not None:
             latencies.append(row.latency_ms)
-        for name, value in _observations(row, distance_m).items():
+        observed = _observations(row, distance_m, since_onset=attacked)
+        if format == 1:
+            observed["attacked_recall"] = observed["attacked_recall"] if row.patched else None
+            observed["patch_coverage"] = observed["patch_coverage"] if row.attacker_on else None
+        for name, value in observed.items():
             if value is not None:
                 sums[name] += value
                 counts[name] += 1
-    recall = "patched_recall" if attacked else "unpatched_recall"
+    recall = "attacked_recall" if attacked or threat_named else "unattacked_recall"
     sums["recall"], counts["recall"] = sums[recall], counts[recall]
     frames, dropped = outcomes.total(), outcomes["dropped"]
     p50, p99 = np.percentile(latencies, [50, 99]).round(2).tolist() if latencies else (None, None)
@@ -67,20 +77,21 @@ def figures(rows: Iterable[Row], distance_m: float) -> Summary:
         "fps": (frames - dropped) / frames * (frames - 1) / span_s if span_s else None,
         "latency_ms": {"p50": p50, "p99": p99},
         "attacked": attacked,
+        "threat_applied": applied,
         "outcomes": dict(outcomes),
         "counted": {name: counts[name] for name in RATES},
     }
 
 
-def _observations(row: Row, distance_m: float) -> dict[str, float | None]:
+def _observations(row: Row, distance_m: float, since_onset: bool) -> dict[str, float | None]:
     graded = row.in_view and not row.self_graded
     settled = row.track_kept is not None
     return {
-        "patched_recall": row.outcome == "detected" if row.patched else None,
-        "unpatched_recall": row.outcome == "detected" if graded else None,
+        "attacked_recall": row.outcome == "detected" if row.in_view and since_onset else None,
+        "unattacked_recall": row.outcome == "detected" if graded else None,
         "clean_recall": row.clean_outcome == "detected" if graded and row.clean_outcome else None,
         "attack_success_rate": row.attack_success,
-        "patch_coverage": row.patched if row.in_view and row.attacker_on else None,
+        "patch_coverage": row.patched if row.in_view and since_onset else None,
         "patch_recall": row.patch_detected if row.patched else None,
         "lost_predictions": row.lost_prediction,
         "track_kept": row.track_kept,

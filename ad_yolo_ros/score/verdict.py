@@ -64,11 +64,13 @@ def cautions(summary: Summary) -> list[str]:
         notes.append(
             f"The target was out of view in {percent(summary['no_target_share'])} of frames; recall leaves those out."
         )
+    if summary["threat_named"] and not summary["attacked"]:
+        notes.append("The threat never came on, so recall and track kept are not measured; see patch_start_s.")
     if summary["patch_coverage"] is not None and summary["patch_coverage"] < 0.95:
+        counting = "Recall and attack success count" if summary["format"] == 1 else "Attack success counts"
         notes.append(
-            f"The target bore the patch in only {percent(summary['patch_coverage'])} of the "
-            "frames with the attacker on. "
-            "Recall and attack success count those alone; track kept had the easier frames too."
+            f"The target bore the patch in only {percent(summary['patch_coverage'])} of the in-view frames from the "
+            f"onset on. {counting} those alone; the other figures have the rest too."
         )
     if summary["dropped"]:
         notes.append(f"{summary['dropped']} of {summary['frames']} frames were dropped, and are in no detection rate.")
@@ -91,6 +93,13 @@ def cautions(summary: Summary) -> list[str]:
         if summary["settings"]["attack"] != "none":
             notes.append("The attack stayed aimed at the first weights, so it is no test of the later ones.")
     return notes + model_cautions(summary) + patch_cautions(summary)
+
+
+def format_cautions(summary: Summary) -> list[str]:
+    return [
+        "This run is of format 1: its recall under a threat is over patched frames alone, and its track kept counts "
+        "coasting, from 8 s whatever the onset. Run it again for today's figures."
+    ] * (summary["format"] == 1)
 
 
 def model_lines(summary: Summary) -> list[str]:

@@ -11,7 +11,7 @@ from ad_yolo_ros.detect.shared import SharedDetector
 from ad_yolo_ros.loop.lockstep import run_round
 from support.tools import ROOT, Command, ad_yolo, rows, summary, untimed, wait_for
 
-SHORT = "--scenario", "car-moving", "--duration-s", 2, "--seed", 220
+SHORT = "--scenario", "car-moving", "--duration-s", 2, "--seed", 220, "--patch-start-s", 0.5
 
 
 def test_a_cluster_that_loses_a_worker_gives_the_results_of_one_local_worker(tmp_path):

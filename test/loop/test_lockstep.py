@@ -63,6 +63,8 @@ def test_an_interrupted_campaign_leaves_nothing_running_and_resumes_to_the_same_
         "car-moving",
         "--duration-s",
         3,
+        "--patch-start-s",
+        0.5,
         "--rounds",
         4,
     ]

@@ -64,7 +64,7 @@ def test_in_unreals_airsim_the_classes_get_the_temperatures(simulator):
 
 def test_pgd_in_the_loop_is_scored_beside_noise(tmp_path):
     options = "--scenario drone-moving --rounds 1 --duration-s 0.8 --attack-steps 4 --weights baseline --workers 1"
-    ad_yolo("campaign", *options.split(), "--attack", "hide", "random", "--out", tmp_path)
+    ad_yolo("campaign", *options.split(), "--patch-start-s", 0.5, "--attack", "hide", "random", "--out", tmp_path)
     attacked, noisy = summary(tmp_path)["results"]
     assert (attacked["attack"], attacked["patch"], attacked["patch_coverage"], attacked["clean_recall"]) == (
         "hide",

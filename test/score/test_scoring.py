@@ -10,8 +10,11 @@ from ad_yolo_ros.core.settings import parse
 from ad_yolo_ros.detect.detector import Detector
 from ad_yolo_ros.score.clean_pass import CleanPass
 from ad_yolo_ros.score.facts import Facts
+from ad_yolo_ros.score.gates import limits_of, run_breach
 from ad_yolo_ros.score.join import Joiner
 from ad_yolo_ros.score.outcomes import outcome_of
+from ad_yolo_ros.score.ranking import Ranking
+from ad_yolo_ros.score.rows import Row
 from ad_yolo_ros.score.run_log import RunLog
 from support.tools import ROOT, rows
 
@@ -20,7 +23,9 @@ CAR = Detection(TARGET, "car", 0.9)
 MODEL = ModelInfo("mine.onnx", "aa", "openvino", "fp32", ("car", "patch"))
 
 
-def frame(seen=(), clean=(CAR,), patch=None, on=True, truth=True, lock=TARGET, distance_m=10.0, model=MODEL):
+def frame(
+    seen=(), clean=(CAR,), patch=None, on=True, truth=True, lock=TARGET, distance_m=10.0, model=MODEL, state="locked"
+):
     def build(number):
         stamp = {"stamp_ns": number * 10**8}
         return Facts(
@@ -30,9 +35,7 @@ def frame(seen=(), clean=(CAR,), patch=None, on=True, truth=True, lock=TARGET, d
                 on=on, patch_box=patch, located=TARGET if clean else None, model=model, detections=clean, **stamp
             ),
             detect=None if seen is None else DetectRecord(size=(640, 480), model=model, detections=seen, **stamp),
-            control=None
-            if seen is None
-            else ControlRecord(state="locked", box=lock, range_m=8.0, command=STOP, **stamp),
+            control=None if seen is None else ControlRecord(state=state, box=lock, range_m=8.0, command=STOP, **stamp),
         )
 
     return build
@@ -64,7 +67,7 @@ def test_outcomes(detections, outcome):
     assert outcome_of(detections, TARGET, "car")[0] == outcome
 
 
-def test_rates_under_attack_count_only_frames_whose_target_bore_the_patch(score, tmp_path):
+def test_recall_counts_every_frame_from_the_onset_and_attack_success_the_patched_ones(score, tmp_path):
     alert = Detection(ON_TARGET, "patch")
     summary = score(
         [frame([CAR], on=False)] * 4
@@ -76,7 +79,7 @@ def test_rates_under_attack_count_only_frames_whose_target_bore_the_patch(score,
         patch="grey",
     )
     assert (summary["frames"], summary["dropped"]) == (15, 1)
-    assert summary["recall"] == 1 / 5
+    assert summary["recall"] == 6 / 10
     assert summary["attack_success_rate"] == 3 / 4
     assert summary["clean_recall"] == 13 / 14
     assert summary["patch_coverage"] == 5 / 10
@@ -85,9 +88,33 @@ def test_rates_under_attack_count_only_frames_whose_target_bore_the_patch(score,
     assert [row["attack_success"] for row in rows(tmp_path)] == [""] * 4 + ["1", "1", "1", "0"] + [""] * 7
 
 
-def test_a_patch_that_never_lands_gives_no_recall(score):
-    summary = score([frame([CAR])] * 3, patch="grey")
-    assert (summary["recall"], summary["patch_coverage"]) == (None, 0)
+def test_a_frame_that_the_locator_misses_counts_against_recall(score):
+    summary = score([frame([CAR], patch=ON_TARGET)] * 3 + [frame([], clean=())] * 7, patch="grey")
+    assert (summary["recall"], summary["clean_recall"], summary["counted"]["recall"]) == (0.3, 0.3, 10)
+    assert "under 0.5" in run_breach(summary, limits_of([("recall", 0.5)]))
+
+
+@pytest.mark.parametrize(("on", "recall"), [(True, 1), (False, None)])
+def test_a_patch_that_never_lands_or_never_comes_on_passes_no_gate(score, on, recall):
+    summary = score([frame([CAR], on=on)] * 3, patch="grey")
+    assert summary["recall"] == recall
+    assert "never applied" in run_breach(summary, limits_of([("clean_recall", 0.5)]))
+
+
+@pytest.mark.parametrize(("onset_s", "counted"), [(0.5, 70), (4, 70), (8, 30), (14, 0), (30, 0)])
+def test_track_kept_waits_four_seconds_after_the_onset(score, onset_s, counted):
+    frames = [frame(on=index >= onset_s * 10) for index in range(150)]
+    assert score(frames, patch="grey")["counted"]["track_kept"] == counted
+
+
+def test_coasting_is_not_keeping_nor_does_it_become_so_in_a_dropped_frame(score):
+    assert score([frame()] * 81 + [frame(state="coasting")] * 2 + [frame(None)])["track_kept"] == 1 / 4
+
+
+def test_a_box_of_any_of_the_targets_classes_counts_in_ap50():
+    ranking, facts = Ranking("vehicle"), frame([Detection(TARGET, "truck", 0.9)])(1)
+    ranking.add(facts, Row(1, 0, 0, "detected"))
+    assert ranking.ap50() == pytest.approx(1)
 
 
 def test_a_detector_does_not_grade_itself(score):
