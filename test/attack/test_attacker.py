@@ -1,8 +1,10 @@
+import cv2
 import numpy as np
 import pytest
 
 from ad_yolo_ros.attack.geometry import paste, patch_box
-from ad_yolo_ros.attack.patches import load_patch, patch_of
+from ad_yolo_ros.attack.patches import Build, load_patch, patch_of, save_patch
+from ad_yolo_ros.core.errors import UserError
 from ad_yolo_ros.core.boxes import Box
 from ad_yolo_ros.core.frames import Frame
 from ad_yolo_ros.core.settings import parse
@@ -67,7 +69,22 @@ def test_the_locator_knows_the_target_again_in_another_place(shot):
     assert again.centre == pytest.approx((first.centre[0] + 200, first.centre[1]), abs=4)
 
 
-def test_a_scenario_gets_the_patch_that_was_made_for_it():
-    moving, static = (patch_of(parse({"weights": "baseline", "scenario": s})) for s in ("drone-moving", "drone-static"))
-    assert moving.sha256 == load_patch("baseline").sha256 != static.sha256
-    assert static.against == moving.against
+def test_the_simulator_gets_the_patch_that_was_made_for_it(tmp_path):
+    real, simulated = (patch_of(parse({"patch": "baseline", "source": each})) for each in (str(tmp_path), "builtin"))
+    assert real.sha256 == load_patch("baseline").sha256 != simulated.sha256
+    assert simulated.against == real.against
+
+
+def test_of_a_set_the_attacker_takes_the_patch_for_the_boxs_size_and_shape(tmp_path):
+    builds = [Build(30, 1), Build(30, 2), Build(90, 1), Build(90, 2), Build(200, 1)]
+    greys = [10, 20, 30, 40, 30]
+    members = [(build, np.full((8, 8, 3), grey, np.uint8)) for build, grey in zip(builds, greys, strict=True)]
+    save_patch(tmp_path / "set.png", members, (288, 384), [], {})
+    patch, frame = load_patch(str(tmp_path / "set.png")), np.zeros((576, 768, 3), np.uint8)
+    sizes = (50, 55), (100, 45), (150, 160), (300, 140), (440, 400)  # twice those in the input
+    assert [patch.for_target(frame, Box(0, 0, *size))[0, 0, 0] for size in sizes] == greys
+    assert cv2.imread(str(tmp_path / "set.png")).tolist() == members[0][1].tolist()
+    data = (tmp_path / "set.png").read_bytes()
+    (tmp_path / "cut.png").write_bytes(data[: data.rindex(b"fcTL")])
+    with pytest.raises(UserError, match=r"lost some of its pictures|not an image"):
+        load_patch(str(tmp_path / "cut.png"))
