@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import difflib
 import math
+from collections.abc import Iterator
 from dataclasses import replace
 
 import cv2
@@ -15,6 +16,7 @@ from ad_yolo_ros.airsim.client import AirSim
 from ad_yolo_ros.airsim.infrared import infrared
 from ad_yolo_ros.airsim.pilots import CarPilot, MultirotorPilot, Pilot
 from ad_yolo_ros.airsim.rpc import CallRefused, SimulatorLost
+from ad_yolo_ros.airsim.target import check_target
 from ad_yolo_ros.airsim.truth import TruthReader
 from ad_yolo_ros.core.errors import UserError
 from ad_yolo_ros.core.frames import STOP, Command, Frame, Image, Intrinsics, Shot, Stamper
@@ -23,6 +25,8 @@ from ad_yolo_ros.core.settings import Settings, number_rows
 
 CAMERA_AHEAD_M = {"multirotor": 0.4, "car": 2.3}
 """Far enough forward to keep rotors and bonnet out of the picture."""
+ASTRAY_M = 1.0
+"""How far the target may be from where it was put. One with physics of its own settles a little."""
 
 
 class Bridge:
@@ -53,6 +57,7 @@ class Bridge:
     def check(self) -> None:
         """Finds what is wrong with the names and the route, and changes nothing."""
         self.target_pose()
+        check_target(self._settings)
         self._read_route()
         self.airsim.fov_deg()
         if self._settings.placement == "decal" and not self.airsim.is_builtin:
@@ -60,6 +65,7 @@ class Bridge:
 
     def set_scene(self, settings: Settings) -> None:
         """Resets the simulator for a round, labels its objects and mounts the camera."""
+        check_target(settings)
         self._settings, self._pilot, self._took_over = settings, None, True
         airsim = self.airsim
         airsim.pause(False)
@@ -74,12 +80,14 @@ class Bridge:
         self._home = self.target_pose()
         self._route = self._read_route()
         self._start_ns: int | None = None
-        self._move_target(0.0)
-        self._truth.label_scene(airsim)
+        self._try_moving_target()
         spawn = airsim.object_pose(airsim.vehicle)
         if spawn is None:
             raise UserError(f"the simulator gives no world pose for vehicle '{airsim.vehicle}'")
         self._spawn, self._origin = spawn, spawn.position - airsim.vehicle_pose().position
+        airsim.mount_camera(Pose())
+        self._socket = airsim.camera_pose().relative_to(airsim.vehicle_pose())
+        self._truth.label_scene(airsim, self._aims_at_target())
         self.mount_camera(settings.camera_pitch_deg)
 
     def start_round(self, settings: Settings) -> None:
@@ -133,8 +141,11 @@ class Bridge:
                 "scene and segmentation images differ in size; give ImageType 0 and 5 the same CaptureSettings"
             )
         intrinsics = Intrinsics.from_fov(width, height, self._fov_deg)
-        truth = self._truth.read(segmentation.image, intrinsics, scene.camera.moved(self._origin), self.target_pose())
-        stamp_ns = self._stamper(scene.stamp_ns)
+        target = self.target_pose()
+        if self._route and self._settings.scenario != "drone-static":
+            self._check_placed(target)
+        truth = self._truth.read(segmentation.image, intrinsics, scene.camera.moved(self._origin), target)
+        stamp_ns = self._stamper(self.airsim.scene_time_ns(scene.stamp_ns))
         if self._start_ns is None:
             self._start_ns, self._own_start_ns = stamp_ns, scene.stamp_ns
         if thermal and not builtin:
@@ -177,9 +188,18 @@ class Bridge:
         settings = self._settings
         camera_z = self._home.z - settings.camera_height_m
         z = camera_z - self._spawn.z if settings.vehicle_kind == "car" else 0.0
-        self.airsim.mount_camera(
-            Pose(CAMERA_AHEAD_M[settings.vehicle_kind], 0, z - rise_m, pitch=-math.radians(pitch_deg))
-        )
+        on_body = Pose(CAMERA_AHEAD_M[settings.vehicle_kind], 0, z - rise_m, pitch=-math.radians(pitch_deg))
+        self.airsim.mount_camera(on_body.relative_to(self._socket))
+
+    def _aims_at_target(self) -> Iterator[None]:
+        """Points the camera at the target from above, then from each side, in case something is in the way."""
+        settings, target = self._settings, self.target_pose()
+        socket = self.airsim.vehicle_pose().moved(self._origin).carrying(self._socket)
+        for turn_deg, pitch_deg in ((0, 70), (0, 10), (90, 10), (180, 10), (270, 10)):
+            yaw, pitch = target.yaw + math.radians(turn_deg), -math.radians(pitch_deg)
+            middle = Pose(target.x, target.y, target.z - settings.target_height_m / 2, yaw, pitch)
+            self.airsim.mount_camera(middle.carrying(Pose(-settings.target_length_m - 4)).relative_to(socket))
+            yield
 
     def put_camera(self, north: float, east: float, yaw: float) -> None:
         self.airsim.place_vehicle(self._on_vehicle(Pose(north, east, 0, yaw)))
@@ -215,7 +235,25 @@ class Bridge:
         if self._route:
             speed_mps = 0 if self._settings.scenario == "drone-static" else self._settings.target_speed_mps
             along_m = speed_mps * (time_s - 2 * (1 - math.exp(-time_s / 2)))  # it pulls away from rest
-            self.airsim.place_object(self._settings.target_object, replace(self._route.pose(along_m), z=self._home.z))
+            self._placed = replace(self._route.pose(along_m), z=self._home.z)
+            self.airsim.place_object(self._settings.target_object, self._placed)
+
+    def _try_moving_target(self) -> None:
+        """Leaves it at the start of its route. That may be where it is parked, so a moving one is first put aside."""
+        if self._route and self._settings.scenario != "drone-static":
+            self._placed = self._home.carrying(Pose(2 * ASTRAY_M))
+            accepted = self.airsim.place_object(self._settings.target_object, self._placed)
+            self._check_placed(self.target_pose() if accepted else self._home)
+        if self._route:
+            self._move_target(0.0)
+            self._check_placed(self.target_pose())
+
+    def _check_placed(self, target: Pose) -> None:
+        if math.hypot(target.x - self._placed.x, target.y - self._placed.y) > ASTRAY_M:
+            raise UserError(
+                f"target_object '{self._settings.target_object}' does not go where the route puts it; choose an "
+                "actor that is Movable in Unreal, and that nothing else moves"
+            )
 
     def _put_decal(self) -> None:
         """So that it looks like the flat patch from where the follower will hold its distance."""

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-import re
 import time
 from dataclasses import dataclass
 from enum import Enum
@@ -43,6 +42,8 @@ class AirSim:
 
     def connect(self) -> None:
         self.rpc = rpc = Rpc(self._address)
+        self._paused, self._stepped_ns = False, 0
+        self._held_ns: int | None = None
         vehicle = self.vehicle
         try:
             version = rpc.call("getServerVersion")
@@ -73,9 +74,19 @@ class AirSim:
 
     def pause(self, paused: bool) -> None:
         self.rpc.call("simPause", paused)
+        self._paused, self._held_ns = paused, None
+
+    def scene_time_ns(self, stamp_ns: int) -> int:
+        """A stamp, less the time spent paused. A car's clock is the wall's, and runs on while the scene stands."""
+        if not self._paused:
+            return stamp_ns
+        if self._held_ns is None:
+            self._held_ns = stamp_ns - self._stepped_ns
+        return self._held_ns + self._stepped_ns
 
     def step(self, duration_s: float) -> None:
         self.rpc.call("simContinueForTime", duration_s, extra_s=duration_s)
+        self._paused, self._stepped_ns = True, self._stepped_ns + round(duration_s * 1e9)
         deadline = time.monotonic() + 10 + 10 * duration_s
         while not self.rpc.call("simIsPaused"):  # for a car, the call above returns at once
             if time.monotonic() > deadline:
@@ -92,26 +103,41 @@ class AirSim:
         replies = self.rpc.call("simGetImages", self._wire(requests), self.vehicle, *self._external)
         pictures = []
         for reply in (structs.named(reply, structs.IMAGE_RESPONSE) for reply in replies):
-            shape = reply["height"], reply["width"], 3
-            if not 0 < math.prod(shape) == len(reply["image_data_uint8"]):
+            if (image := self._image(reply["image_data_uint8"], reply["width"], reply["height"])) is None:
                 return None
-            image: Any = np.frombuffer(reply["image_data_uint8"], np.uint8).reshape(shape)
-            if self.dialect is Dialect.COSYS:
-                image = cv2.cvtColor(image, cv2.COLOR_RGB2BGR)
             camera = structs.read_pose(
                 {"position": reply["camera_position"], "orientation": reply["camera_orientation"]}
             )
             pictures.append(Picture(image, reply["time_stamp"], camera))
         return pictures if len(pictures) == len(requests) else None
 
+    def _image(self, data: bytes, width: int, height: int) -> Any:
+        """Three channels are BGR, but RGB in Cosys. Four are RGBA."""
+        if min(width, height) <= 0 or len(data) <= 1 or len(data) % (width * height):
+            return None
+        image = np.frombuffer(data, np.uint8).reshape(height, width, -1)
+        if image.shape[2] == 4:
+            return cv2.cvtColor(image, cv2.COLOR_RGBA2BGR)
+        if image.shape[2] != 3:
+            raise UserError(f"camera '{self.camera}' sends {image.shape[2]} bytes a pixel; set it to 8-bit colour")
+        return cv2.cvtColor(image, cv2.COLOR_RGB2BGR) if self.dialect is Dialect.COSYS else image
+
     def fov_deg(self) -> float:
+        return float(self._camera_info()["fov"])
+
+    def camera_pose(self) -> Pose:
+        """Counts from the vehicle's start."""
+        return structs.read_pose(self._camera_info()["pose"])
+
+    def _camera_info(self) -> Any:
         reply = self.rpc.call("simGetCameraInfo", self.camera, self.vehicle, *self._external)
-        return float(structs.named(reply, structs.CAMERA_INFO)["fov"])
+        return structs.named(reply, structs.CAMERA_INFO)
 
     def zoom(self, fov_deg: float) -> None:
         self.rpc.call("simSetCameraFov", self.camera, fov_deg, self.vehicle, *self._external)
 
     def mount_camera(self, mount: Pose) -> None:
+        """Counts from the camera's socket, which lies somewhere on the body."""
         self.rpc.call("simSetCameraPose", self.camera, self._wire(structs.pose(mount)), self.vehicle, *self._external)
 
     def vehicle_pose(self) -> Pose:
@@ -126,8 +152,8 @@ class AirSim:
         pose = structs.read_pose(structs.named(self.rpc.call("simGetObjectPose", name, *in_ned), structs.POSE))
         return None if math.isnan(pose.x) else pose
 
-    def place_object(self, name: str, pose: Pose) -> None:
-        self.rpc.call("simSetObjectPose", name, self._wire(structs.pose(pose)), True)
+    def place_object(self, name: str, pose: Pose) -> bool:
+        return bool(self.rpc.call("simSetObjectPose", name, self._wire(structs.pose(pose)), True))
 
     def collided_since(self, stamp_ns: int) -> bool:
         """Each collision is told once."""
@@ -137,11 +163,8 @@ class AirSim:
     def objects(self) -> list[str]:
         return list(self.rpc.call("simListSceneObjects", ".*"))
 
-    def set_segment(self, name: str | None, segment_id: int) -> bool:
-        """None is every object. Cosys names each mesh of an actor `<mesh>_<number>_<actor>`."""
-        prefix = "(.*_[0-9]+_)?" if self.dialect is Dialect.COSYS else ""
-        pattern = ".*" if name is None else prefix + re.sub(r"([][\\^$.|?*+(){}])", r"\\\1", name)
-        return bool(self.rpc.call("simSetSegmentationObjectID", pattern, segment_id, True, extra_s=30))
+    def set_segment(self, pattern: str, segment_id: int, extra_s: float = 0.0) -> bool:
+        return bool(self.rpc.call("simSetSegmentationObjectID", pattern, segment_id, True, extra_s=30 + extra_s))
 
     def fly(self, ahead_mps: float, right_mps: float, z: float, yaw_dps: float, duration_s: float) -> None:
         yaw = self._wire({"is_rate": True, "yaw_or_rate": yaw_dps})

@@ -4,12 +4,22 @@ from __future__ import annotations
 
 import cmath
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
 
 Floats = NDArray[np.float64]
+
+
+def _rows(w: float, x: float, y: float, z: float) -> list[list[float]]:
+    """A quaternion's rotation matrix."""
+    return [
+        [1 - 2 * (y * y + z * z), 2 * (x * y - w * z), 2 * (x * z + w * y)],
+        [2 * (x * y + w * z), 1 - 2 * (x * x + z * z), 2 * (y * z - w * x)],
+        [2 * (x * z - w * y), 2 * (y * z + w * x), 1 - 2 * (x * x + y * y)],
+    ]
 
 
 @dataclass(frozen=True)
@@ -25,12 +35,15 @@ class Pose:
 
     @classmethod
     def from_quaternion(cls, position: tuple[float, float, float], w: float, x: float, y: float, z: float) -> Pose:
-        return cls(
-            *position,
-            yaw=math.atan2(2 * (w * z + x * y), 1 - 2 * (y * y + z * z)),
-            pitch=math.asin(min(1.0, max(-1.0, 2 * (w * y - z * x)))),
-            roll=math.atan2(2 * (w * x + y * z), 1 - 2 * (x * x + y * y)),
-        )
+        return cls._from_rows(position, _rows(w, x, y, z))
+
+    @classmethod
+    def _from_rows(cls, position: Sequence[float], rows: Sequence[Sequence[float]]) -> Pose:
+        x, y, z = position
+        pitch = -math.asin(min(1.0, max(-1.0, rows[2][0])))
+        if math.hypot(rows[0][0], rows[1][0]) < 1e-4:  # straight up or down, where yaw and roll are one turn
+            return cls(x, y, z, math.atan2(-rows[0][1], rows[1][1]), pitch)
+        return cls(x, y, z, math.atan2(rows[1][0], rows[0][0]), pitch, math.atan2(rows[2][1], rows[2][2]))
 
     @property
     def position(self) -> Floats:
@@ -50,9 +63,7 @@ class Pose:
     @property
     def rotation(self) -> Floats:
         """Body to world."""
-        w, x, y, z = self.quaternion
-        cross = np.array([[0, -z, y], [z, 0, -x], [-y, x, 0]])
-        return np.eye(3) + 2 * w * cross + 2 * cross @ cross
+        return np.array(_rows(*self.quaternion))
 
     def moved(self, by: Floats) -> Pose:
         return Pose(
@@ -62,10 +73,12 @@ class Pose:
     def carrying(self, mount: Pose) -> Pose:
         """The pose of something that is mounted on this body."""
         body = self.rotation
-        both = body @ mount.rotation
-        x, y, z = (self.position + body @ mount.position).tolist()
-        pitch = -math.asin(float(np.clip(both[2, 0], -1, 1)))
-        return Pose(x, y, z, math.atan2(both[1, 0], both[0, 0]), pitch, math.atan2(both[2, 1], both[2, 2]))
+        return self._from_rows((self.position + body @ mount.position).tolist(), (body @ mount.rotation).tolist())
+
+    def relative_to(self, body: Pose) -> Pose:
+        """The mount with which that body carries this pose."""
+        back = body.rotation.T
+        return self._from_rows((back @ (self.position - body.position)).tolist(), (back @ self.rotation).tolist())
 
 
 class Polyline:

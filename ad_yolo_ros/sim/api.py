@@ -18,13 +18,14 @@ from ad_yolo_ros.core.settings import SCENARIOS, Scenario
 from ad_yolo_ros.data.images import decode_image
 from ad_yolo_ros.sim.decal import decal
 from ad_yolo_ros.sim.dynamics import Car
+from ad_yolo_ros.sim.town import STATIC
 from ad_yolo_ros.sim.world import World
 
 NOWHERE = Pose(*[math.nan] * 6)
 
 
 class SceneApi:
-    """The calls that every AirSim vehicle answers. Vehicle and camera poses count from the vehicle's start."""
+    """The calls that every AirSim vehicle answers. Poses of vehicle and camera are read from the vehicle's start."""
 
     def __init__(self, world: World) -> None:
         self._world = world
@@ -105,9 +106,9 @@ class SceneApi:
         return structs.pose(thing.pose if thing else NOWHERE)
 
     def simSetObjectPose(self, name: str, pose: Struct, teleport: bool) -> bool:
-        if known := name in self._world.things:
+        if movable := name in self._world.things and not name.startswith(STATIC):
             self._world.put(name, structs.read_pose(pose))
-        return known
+        return movable
 
     def simListSceneObjects(self, pattern: str) -> list[str]:
         return [name for name in (self._world.vehicle_name, *self._world.segment_ids) if re.fullmatch(pattern, name)]
@@ -172,7 +173,7 @@ class SceneApi:
         return {
             "has_collided": hit is not None,
             "penetration_depth": 0.0,
-            "time_stamp": self._world.now_ns,
+            "time_stamp": self._world.clock_ns,
             "normal": structs.vector(0, 0, 0),
             "impact_point": here,
             "position": here,
@@ -199,7 +200,7 @@ class SceneApi:
             "camera_position": pose["position"],
             "camera_name": camera,
             "camera_orientation": pose["orientation"],
-            "time_stamp": world.now_ns,
+            "time_stamp": world.clock_ns,
             "message": "",
             "pixels_as_float": False,
             "compress": compress,
@@ -257,7 +258,7 @@ class Api(SceneApi):
             "collision": self._collision(),
             "kinematics_estimated": self.simGetGroundTruthKinematics(vehicle_name),
             "gps_location": {"latitude": 0.0, "longitude": 0.0, "altitude": -self._world.vehicle.pose.z},
-            "timestamp": self._world.now_ns,
+            "timestamp": self._world.clock_ns,
             "landed_state": int(self._world.vehicle.pose.z < 0),
             "rc_data": {"is_initialized": False, "is_valid": False},
         }
@@ -277,7 +278,7 @@ class Api(SceneApi):
             "maxrpm": 7500.0,
             "handbrake": False,
             "kinematics_estimated": self.simGetGroundTruthKinematics(vehicle_name),
-            "timestamp": self._world.now_ns,
+            "timestamp": self._world.clock_ns,
         }
 
     def _car(self) -> Car:

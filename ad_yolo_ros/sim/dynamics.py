@@ -17,6 +17,7 @@ Goal = Callable[[Pose], tuple[Floats, float]]
 
 class Multirotor:
     LENGTH_M = WIDTH_M = 0.6
+    CAMERA_SOCKET = Pose(0.3, 0, -0.15)
     RESPONSE_S = 0.35
     YAW_RESPONSE_S = 0.15
     MAX_ACCEL_MPS2 = 4.5
@@ -58,6 +59,8 @@ class Car:
     """As in AirSim, the last controls hold for ever."""
 
     LENGTH_M, WIDTH_M = 4.4, 1.8
+    CAMERA_SOCKET = Pose(2, 0, -1)
+    """As on AirSim's car. A camera's pose is set relative to this."""
     WHEELBASE_M = 2.7
     MAX_STEER_RAD = 0.6
     ENGINE_MPS2 = 5.0

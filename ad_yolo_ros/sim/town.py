@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from ad_yolo_ros.airsim.target import BUILTIN_TARGET
 from ad_yolo_ros.core.pose import Pose
 from ad_yolo_ros.core.settings import SCENARIOS, Scenario
 from ad_yolo_ros.sim import props, textures
@@ -17,7 +18,9 @@ from ad_yolo_ros.sim.cars import car
 from ad_yolo_ros.sim.mesh import Mesh, texture
 from ad_yolo_ros.sim.road import HALF_WIDTH_M, KERB_M, Road
 
-TARGET = "TargetCar"
+TARGET = BUILTIN_TARGET
+STATIC = ("Building", "Clutter", "Lamp", "Tree")
+"""Not Movable, as Unreal would say."""
 Motion = Callable[[float], Pose]
 
 

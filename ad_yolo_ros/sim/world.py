@@ -32,6 +32,7 @@ class World:
         self.renderer = renderer
         self.now_ns = time.time_ns()
         self.paused = False
+        self._idle_ns = 0
         self._wall_ns = time.monotonic_ns()
         self._task: _Task | None = None
         self._level: tuple[Scenario, int] | None = None
@@ -45,7 +46,7 @@ class World:
         self.is_car = scenario == "car-moving"
         self.spawn = self._town.spawn
         self.segment_ids = {name: 1 + index % 255 for index, name in enumerate([GROUND, SKY, *self._town.things])}
-        self.mount = Pose(0.3, 0, -1.4 if self.is_car else -0.15)
+        self.mount = Pose()
         self.reset()
 
     def reset(self) -> None:
@@ -74,13 +75,18 @@ class World:
         return self._town.things
 
     @property
+    def clock_ns(self) -> int:
+        """What stamps say. As in AirSim, a car's clock runs on through a pause, and a multirotor's does not."""
+        return self.now_ns + self._idle_ns
+
+    @property
     def age_ms(self) -> int:
         """Since the traffic was at its start."""
         return (self.now_ns - self._start_ns) // 1_000_000
 
     @property
     def camera(self) -> Pose:
-        return self.vehicle.camera_base.carrying(self.mount)
+        return self.vehicle.camera_base.carrying(self.vehicle.CAMERA_SOCKET).carrying(self.mount)
 
     def put(self, name: str, pose: Pose) -> None:
         """A thing that a client has placed stays there until the next reset."""
@@ -96,6 +102,8 @@ class World:
         wall_ns = time.monotonic_ns()
         if not self.paused:
             self.advance(min(wall_ns - self._wall_ns, 2_000_000_000))
+        elif self.is_car:
+            self._idle_ns += wall_ns - self._wall_ns
         self._wall_ns = wall_ns
 
     def advance(self, duration_ns: int) -> None:

@@ -4,6 +4,7 @@ Its tables come from the servers' own sources, and share nothing with the client
 """
 
 import contextlib
+import re
 import socket
 import threading
 
@@ -51,9 +52,15 @@ def as_arrays(value):
 
 
 class Dialect:
-    """`requests` keeps every call, `rejected` every malformed one. Each `empty_every`-th image reply is 0×0."""
+    """`requests` keeps every call, `rejected` every malformed one. Each `empty_every`-th image reply is 0×0.
 
-    def __init__(self, upstream, name="airsim", empty_every=0, disguise=True):
+    `cosys` ends its mesh names in an index, and `cosys-unindexed` is the version before that. `repainted` lists each
+    mesh that they gave an id, which costs the real one a tick of the game. `immovable` names static actors.
+    """
+
+    def __init__(self, upstream, name="airsim", empty_every=0, disguise=True, immovable=()):
+        self.indexed, name = name == "cosys", name.removesuffix("-unindexed")
+        self.immovable, self.repainted = immovable, []
         self.upstream, self.name, self.empty_every, self.disguise = upstream, name, empty_every, disguise
         self.requests, self.rejected, self.images = [], [], 0
         self.listener = socket.create_server(("127.0.0.1", 0))
@@ -106,10 +113,30 @@ class Dialect:
                 if name == "simGetObjectPose":
                     assert arguments[1:] == [True]
                     arguments, layouts = arguments[:1], [None]
+                if name == "simSetSegmentationObjectID":
+                    arguments = [self.actors_of(arguments[0], arguments[2]), arguments[1], True]
+            if name == "simSetObjectPose" and arguments[0] in self.immovable:
+                arguments = ["", *arguments[1:]]  # no actor has this name, so nothing moves and the reply is false
             return [0, number, name, [self.read(*pair) for pair in zip(arguments, layouts, strict=True)]]
         except (AssertionError, ValueError) as error:
             self.rejected.append((name, error))
             return [0, number, "malformed", []]
+
+    def meshes(self):
+        """Cosys' name for each mesh, and its actor. People are skinned meshes, which have no prefix."""
+        with socket.create_connection(self.upstream) as server, server.makefile("rb", buffering=0) as replies:
+            server.sendall(msgpack.packb([0, 0, "simListSceneObjects", [".*"]]))
+            actors = next(msgpack.Unpacker(replies))[3]
+        return {
+            "SM_Body_0_" * (not actor.startswith("Person")) + actor + f"_{index}" * self.indexed: actor
+            for index, actor in enumerate(actors, start=800)
+        }
+
+    def actors_of(self, name, is_regex):
+        matches = re.compile(name, re.IGNORECASE).fullmatch if is_regex else name.__eq__
+        actors = [actor for mesh, actor in self.meshes().items() if matches(mesh)]
+        self.repainted += actors
+        return "|".join(actors)
 
     def read(self, value, layout):
         if layout is None:
