@@ -195,7 +195,7 @@ class SceneApi:
             image = world.renderer.segmentation(things, eye, world.segment_ids)
         pose = structs.pose(self._local(eye))
         return {
-            "image_data_uint8": (cv2.imencode(".png", image)[1] if compress else image).tobytes(),
+            "image_data_uint8": (cv2.imencode(".png", image)[1] if compress else image).ravel().data,
             "image_data_float": [],
             "camera_position": pose["position"],
             "camera_name": camera,

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 import cv2
@@ -109,6 +109,7 @@ class Renderer:
         self._shadows.set_light_off()
         self._shadows.set_two_sided(True)
         self._shadows.set_transparency(p3d.TransparencyAttrib.M_alpha)
+        self._arranged: list[object] = []
         self._cast: dict[str, tuple[Pose, Any]] = {}
         for thing in town.things.values():
             thing.node.reparent_to(self._root)
@@ -158,6 +159,10 @@ class Renderer:
             if self._ids.get(name) != segment_id:
                 self._segments.node().set_tag_state(name, _flat(segment_id))
                 self._ids[name] = segment_id
+                if layer := {GROUND: self._town.ground, SKY: self._town.sky}.get(name):
+                    (layer.show if segment_id % 512 else layer.hide)(
+                        _SEGMENTS
+                    )  # black on black, and most of the pixels
         return self._draw(things, self._segments, camera)
 
     @staticmethod
@@ -166,14 +171,24 @@ class Renderer:
         node.set_depth_write(False)
         node.set_depth_test(False)
 
-    def _draw(self, things: Iterable[Thing], eye: Any, camera: Pose) -> Image:
+    def _arrange(self, things: Iterable[Thing], camera: Pose) -> None:
+        """Moving a node is dear, and most of the traffic is elsewhere on the ring, where it may lag behind."""
+        things = list(things)
+        view = [camera, self.fov_deg, *(thing.pose for thing in things)]
+        if view == self._arranged:
+            return
+        self._arranged = view
+        is_unseen = self._outside(camera)
         for thing in things:
             pose, shadow = self._cast.get(thing.name) or (None, self._shadow(thing))
-            if pose is not thing.pose:
+            if pose is not thing.pose and not (pose and is_unseen(thing, pose) and is_unseen(thing, thing.pose)):
                 _place(thing.node, thing.pose)
                 _place(shadow, Pose(thing.pose.x, thing.pose.y, 0, thing.pose.yaw))
                 self._lean(shadow.get_child(0), thing)
                 self._cast[thing.name] = thing.pose, shadow
+
+    def _draw(self, things: Iterable[Thing], eye: Any, camera: Pose) -> Image:
+        self._arrange(things, camera)
         _place(eye, camera)
         self._town.sky.set_pos(camera.y, camera.x, 0)
         self._region.set_camera(eye)
@@ -182,6 +197,20 @@ class Renderer:
         p3d.RenderState.garbage_collect()
         rows = np.frombuffer(self._pixels.get_ram_image(), np.uint8).reshape(self.height, self.width, 4)
         return np.asarray(cv2.flip(cv2.cvtColor(rows, cv2.COLOR_BGRA2BGR), 0), np.uint8)
+
+    def _outside(self, camera: Pose) -> Callable[[Thing, Pose], bool]:
+        """Whether a thing at a pose lies wholly left or right of the picture, with its shadow."""
+        half = math.radians(self.fov_deg) / 2
+        sides = (np.array([[-math.sin(half), way * math.cos(half), 0] for way in (-1, 1)]) @ camera.rotation.T).tolist()
+        shadow_per_m = math.hypot(*self._reach)
+
+        def is_unseen(thing: Thing, pose: Pose) -> bool:
+            width, length, height = thing.size_m
+            reach_m = (width + length) / 2 + height * (1 + shadow_per_m) + abs(pose.z) + 1
+            x, y, z = pose.x - camera.x, pose.y - camera.y, pose.z - camera.z
+            return any(north * x + east * y + down * z > reach_m for north, east, down in sides)
+
+        return is_unseen
 
     def _shadow(self, thing: Thing) -> Any:
         """The sun's shadow as the first child, then the dark patch right underneath."""
