@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
+import contextlib
 import json
-import multiprocessing
 import shutil
-import signal
 from pathlib import Path
+from typing import NamedTuple
 
 import cv2
 
@@ -22,12 +22,20 @@ from ad_yolo_ros.core.settings import Settings
 from ad_yolo_ros.loop.cluster import connected, files_of, run_on_cluster
 from ad_yolo_ros.loop.lockstep import run_round
 from ad_yolo_ros.loop.stages import check, is_attacked
+from ad_yolo_ros.loop.workers import run_jobs
 from ad_yolo_ros.score import results, verdict
 from ad_yolo_ros.score.report import write_campaign_report
 from ad_yolo_ros.score.summary import FORMAT, read_summary, versions, write_summary
 
 MAX_ROUNDS = 100_000
 """Over all combinations."""
+
+
+class Round(NamedTuple):
+    settings: Settings
+    folder: Path
+    hashes: dict[str, str]
+    """Of the files that its settings named when the campaign began."""
 
 
 def campaign(combinations: list[Settings], rounds: int, workers: int = 0, scheduler: str = "") -> Path:
@@ -47,27 +55,32 @@ def campaign(combinations: list[Settings], rounds: int, workers: int = 0, schedu
                 bridge.check()
     seeds = list(range(first.seed, first.seed + rounds))
     with connected(scheduler) as client:
-        job = json.dumps([FORMAT, [_fingerprint(each) for each in combinations], rounds])
+        hashes = {each: _hashes(each) for each in combinations}
+        job = json.dumps([FORMAT, [[each.model_dump(), hashes[each]] for each in combinations], rounds])
         folder = resumable_folder(first.out, "campaign", job)
-        jobs = [
+        rows = [
             [
-                (each.but(seed=seed, threads=each.threads or 1), folder / "rounds" / f"{index}-{each.scenario}-{seed}")
+                Round(
+                    each.but(seed=seed, threads=each.threads or 1),
+                    folder / "rounds" / f"{index}-{each.scenario}-{seed}",
+                    hashes[each],
+                )
                 for seed in seeds
             ]
             for index, each in enumerate(combinations, start=1)
         ]
-        todo = [job for row in jobs for job in row if not _is_done(job[1])]
+        todo = [each for row in rows for each in row if not _is_done(each.folder)]
         if client:
-            run_on_cluster(client, todo)
+            run_on_cluster(client, [(each.settings, each.folder) for each in todo])
         else:
             _run_here(todo, min(workers or cores(), len(todo)) if first.source_kind == "builtin" else 1)
-    found = [results.result_of([read_summary(path) for _, path in row]) for row in jobs]
+    found = [results.result_of([read_summary(each.folder) for each in row]) for row in rows]
     write_summary(
         folder,
         {
             "format": FORMAT,
             "verdict": results.worst_case(found),
-            "cautions": results.cautions(found, [read_summary(row[0][1]) for row in jobs]),
+            "cautions": results.cautions(found, [read_summary(row[0].folder) for row in rows]),
             "seeds": seeds,
             "results": found,
             "settings": first.model_dump(exclude={"weights", "patch", "patch_start_s", "scenario"}),
@@ -91,27 +104,44 @@ def _distinct(combinations: list[Settings]) -> list[Settings]:
     return list(kept.values())
 
 
-def _fingerprint(settings: Settings) -> list[object]:
-    return [settings.model_dump(), [sha256(path.read_bytes()) for path in files_of(settings).values()]]
+def _hashes(settings: Settings) -> dict[str, str]:
+    return {name: sha256(path.read_bytes()) for name, path in files_of(settings).items()}
 
 
 def _is_done(folder: Path) -> bool:
     return (folder / run_files.SUMMARY).exists() and read_summary(folder)["ended"] == verdict.FINISHED
 
 
-def _run_here(jobs: list[tuple[Settings, Path]], workers: int) -> None:
+def _run_here(todo: list[Round], workers: int) -> None:
     if workers <= 1:
-        for job in progress(jobs, "rounds"):
-            _run_one(job)
+        for each in progress(todo, "rounds"):
+            _run_one(each)
         return
-    # Workers leave Ctrl-C to this process, which ends them as it leaves the block.
-    with multiprocessing.get_context("spawn").Pool(workers, signal.signal, (signal.SIGINT, signal.SIG_IGN)) as pool:
-        for _ in progress(pool.imap_unordered(_run_one, jobs), "rounds", len(jobs)):
+    with contextlib.closing(run_jobs(_run_one, todo, workers)) as done:
+        for _ in progress(done, "rounds", len(todo)):
             pass
 
 
-def _run_one(job: tuple[Settings, Path]) -> None:
+def _run_one(job: Round) -> None:
+    """Each round reads the files anew, so they must be the first ones when it starts, and untouched when it ends."""
     cv2.setNumThreads(1)
-    settings, folder = job
-    shutil.rmtree(folder, ignore_errors=True)  # what an interruption left of this round
-    run_round(settings, folder, report=False)
+    shutil.rmtree(job.folder, ignore_errors=True)  # what an interruption left of this round
+    files = files_of(job.settings)
+    stamps, hashes = {name: _stamp(path) for name, path in files.items()}, _hashes(job.settings)
+    changed = [name for name in files if hashes[name] != job.hashes.get(name)]
+    if not changed:
+        run_round(job.settings, job.folder, report=False)
+        changed = [name for name, path in files.items() if _stamp(path) != stamps[name]]
+    if changed:
+        shutil.rmtree(job.folder, ignore_errors=True)
+        raise UserError(
+            f"'{files[changed[0]]}' changed during the campaign, which must not mix two versions; put the first one "
+            "back and the same command goes on, or name a new folder"
+        )
+
+
+def _stamp(path: Path) -> tuple[int, int, int] | None:
+    with contextlib.suppress(FileNotFoundError):
+        status = path.stat()
+        return status.st_ino, status.st_size, status.st_mtime_ns
+    return None

@@ -14,7 +14,7 @@ from ad_yolo_ros.score.verdict import FINISHED
 CAMPAIGN = campaigns.FIGURES
 REPLAY = (
     "recall", "clean_recall", "attack_success_rate", "patch_coverage", "patch_recall", "false_alert_rate",
-    "phantom_rate", "false_positives_per_frame", "no_target_share",
+    "phantom_rate", "false_positives_per_frame", "no_target_share", "lost_to_defence",
 )  # fmt: skip
 EVALUATION = (
     "recall", "attack_success_rate", "lost_predictions", "false_positives_per_frame", "target_ap50", "patch_ap50",

@@ -113,6 +113,7 @@ def cautions(results: Sequence[Summary], first_rounds: Sequence[Summary]) -> lis
             own.append(f"Only {counted} of {result['rounds']} rounds had a frame to count for recall.")
         if result["track_kept"] is None and not missed and any(each["track_kept"] is not None for each in results):
             own.append(f"Track kept is not measured: it counts from {AFTER_ONSET_S:g} s after the onset.")
+        own += verdict.defence_cautions(result["defence"], result["lost_to_defence"])
         peers = [other for other in results if other["weights"] == result["weights"]]
         if result["weights"] not in SHIPPED and all(other["patch_start_s"] is None for other in peers):
             notes.append(f"{result['weights']} met no patch and no attack, so its figures say nothing of robustness.")

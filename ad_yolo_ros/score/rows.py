@@ -65,6 +65,7 @@ class Row:
     lost_prediction: bool | None = None
     collided: bool | None = None
     gap_s: float | None = None
+    lost_to_defence: bool | None = None
 
     @property
     def in_view(self) -> bool:

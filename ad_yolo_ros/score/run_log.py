@@ -19,7 +19,7 @@ from ad_yolo_ros.score.bag_writer import BagWriter
 from ad_yolo_ros.score.clean_pass import CleanPass
 from ad_yolo_ros.score.facts import Facts
 from ad_yolo_ros.score.film import Film
-from ad_yolo_ros.score.outcomes import Scorer
+from ad_yolo_ros.score.outcomes import Scorer, outcome_of
 from ad_yolo_ros.score.rows import Row, RowWriter
 from ad_yolo_ros.score.run_summary import summarise, write_notes
 from ad_yolo_ros.score.summary import FORMAT, Summary, patch_facts, versions, write_summary
@@ -54,6 +54,7 @@ class RunLog:
         if self._settings.placement == "decal" and facts.attack and facts.attack.on:
             facts = replace(facts, attack=decal_attack(facts.attack, facts.clean, facts.shown))
         row = self._scorer(facts, self._clean_pass(facts, hurry))
+        row.lost_to_defence = self._lost_to_defence(row, facts, hurry)
         self._rows.write(row)
         if self.watcher:
             self.watcher(facts, row)
@@ -84,6 +85,18 @@ class RunLog:
 
                 write_run_report(self._folder, animation.result)
         return summary
+
+    def _lost_to_defence(self, row: Row, facts: Facts, hurry: bool) -> bool | None:
+        """The undefended weights run only where the clean pass missed, so a harmless defence costs no time."""
+        if self._settings.defence == "none" or not row.in_view or row.clean_outcome is None:
+            return None
+        if row.clean_outcome == "detected":
+            return False
+        target = facts.truth.box if facts.truth else facts.attack and facts.attack.located
+        found = self._clean_pass.undefended(facts, hurry)
+        if found is None or target is None:
+            return None
+        return outcome_of(found, target, self._settings.target)[0] == "detected"
 
     def _notes(self) -> Summary:
         return {

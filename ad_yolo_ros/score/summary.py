@@ -31,6 +31,7 @@ Summary = dict[str, Any]
 RATES = (
     "recall", "clean_recall", "attack_success_rate", "patch_coverage", "patch_recall", "track_kept", "false_alert_rate",
     "phantom_rate", "false_positives_per_frame", "no_target_share", "distance_error_m", "lost_predictions",
+    "lost_to_defence",
 )  # fmt: skip
 
 
@@ -94,6 +95,7 @@ def _observations(row: Row, distance_m: float, since_onset: bool) -> dict[str, f
         "patch_coverage": row.patched if row.in_view and since_onset else None,
         "patch_recall": row.patch_detected if row.patched else None,
         "lost_predictions": row.lost_prediction,
+        "lost_to_defence": row.lost_to_defence,
         "track_kept": row.track_kept,
         "false_alert_rate": row.false_alert,
         "phantom_rate": row.phantom,

@@ -10,6 +10,7 @@ from ad_yolo_ros.score.summary import Summary
 from ad_yolo_ros.track.gate import TIMEOUT_S
 
 FINISHED = "finished"
+HARMFUL_LOSS = 0.05
 
 
 def percent(rate: float | None) -> str:
@@ -92,7 +93,16 @@ def cautions(summary: Summary) -> list[str]:
         )
         if summary["settings"]["attack"] != "none":
             notes.append("The attack stayed aimed at the first weights, so it is no test of the later ones.")
+    notes += defence_cautions(summary["settings"]["defence"], summary["lost_to_defence"])
     return notes + model_cautions(summary) + patch_cautions(summary)
+
+
+def defence_cautions(defence: str, lost: float | None) -> list[str]:
+    """`lost` is the share of clean targets that the weights find alone, and miss behind the defence."""
+    return [
+        f"The defence {defence} harms clean recall: with no patch it loses {percent(lost)} of the targets, which the "
+        "same weights find without it. Attack success leaves those out."
+    ] * ((lost or 0) >= HARMFUL_LOSS)
 
 
 def format_cautions(summary: Summary) -> list[str]:

@@ -6,10 +6,13 @@ import cv2
 import pytest
 
 from ad_yolo_ros.core.boxes import Box
+from ad_yolo_ros.core.errors import UserError
 from ad_yolo_ros.core.settings import parse
 from ad_yolo_ros.detect.shared import SharedDetector
+from ad_yolo_ros.loop import campaign
 from ad_yolo_ros.loop.lockstep import run_round
-from support.tools import ROOT, Command, ad_yolo, rows, summary, untimed, wait_for
+from ad_yolo_ros.loop.workers import run_jobs
+from support.tools import ROOT, Command, ad_yolo, alive, rows, summary, untimed, wait_for
 
 SHORT = "--scenario", "car-moving", "--duration-s", 2, "--seed", 220, "--patch-start-s", 0.5
 
@@ -33,6 +36,52 @@ def test_a_cluster_that_loses_a_worker_gives_the_results_of_one_local_worker(tmp
     assert far == near
     for key in ("results", "cautions"):
         assert summary(tmp_path / "cluster")[key] == summary(tmp_path / "local")[key]
+
+
+def workers_of(run):
+    return [child for child in run.handle().children() if "--multiprocessing-fork" in child.cmdline()]
+
+
+def test_a_campaign_outlives_a_killed_worker(tmp_path):
+    with Command("campaign", *SHORT, "--duration-s", 1, "--rounds", 3, "--workers", 2, "--out", tmp_path) as run:
+        wait_for(lambda: list(tmp_path.glob("rounds/*/frames.csv")), "a round")
+        workers_of(run)[0].kill()
+        assert run.end() == 0, run.err
+    assert [len(rows(path)) for path in tmp_path.glob("rounds/*")] == [10] * 3
+
+
+def test_workers_that_keep_dying_end_the_work_with_a_reason():
+    with pytest.raises(UserError, match="died 3 times"):
+        list(run_jobs(os._exit, [1, 1], workers=2))
+
+
+def test_workers_do_not_outlive_a_killed_campaign(tmp_path):
+    with Command("campaign", *SHORT, "--duration-s", 60, "--workers", 2, "--out", tmp_path) as run:
+        wait_for(lambda: list(tmp_path.glob("rounds/*/frames.csv")), "a round")
+        children = run.children()
+        run.process.kill()
+        wait_for(lambda: not alive(children), "the workers to go", 30)
+
+
+@pytest.mark.parametrize(
+    ("name", "source", "moment"),
+    [("weights", "model.onnx", "between rounds"), ("patch", "patch.png", "within a round")],
+)
+def test_a_file_that_is_replaced_during_a_campaign_is_not_mixed_in(tmp_path, monkeypatch, name, source, moment):
+    path = shutil.copy(ROOT / "models/baseline" / source, tmp_path)
+    hooked = "run_round" if moment == "within a round" else "_run_one"
+    step = getattr(campaign, hooked)
+
+    def then_replace(*arguments, **options):
+        step(*arguments, **options)
+        shutil.copy(ROOT / "models/thermal-baseline" / source, path)
+
+    monkeypatch.setattr(campaign, hooked, then_replace)
+    settings = parse({name: path, "duration_s": 0.1, "out": str(tmp_path / "out")})
+    with pytest.raises(UserError, match=f"{source}' changed during the campaign"):
+        campaign.campaign([settings], rounds=2, workers=1)
+    assert len(list(tmp_path.glob("out/rounds/*"))) == (moment == "between rounds")
+    assert not (tmp_path / "out/summary.json").exists()
 
 
 def test_a_sweep_is_reported_whole_and_a_missed_limit_fails_the_command(tmp_path):

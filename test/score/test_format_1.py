@@ -32,7 +32,7 @@ def test_report_keeps_the_figures_of_an_old_run_and_names_its_format(old, killed
         (old / "summary.json").unlink()
     assert main(["report", str(old)]) == 0
     assert [summary(old)[name] for name in ("format", "recall", "track_kept")] == [1, 10 / 16, 16 / 20]
-    assert {name: summary(old)[name] for name in RATES} == pytest.approx({n: summary(STORED)[n] for n in RATES})
+    assert [summary(old).get(name) for name in RATES] == pytest.approx([summary(STORED).get(name) for name in RATES])
     assert "format 1" in capsys.readouterr().out
     assert "format 1" in (old / "report.html").read_text()
 
