@@ -18,7 +18,7 @@ from ad_yolo_ros.core.errors import UserError
 from ad_yolo_ros.core.folders import finish, resumable_folder, sha256
 from ad_yolo_ros.core.machine import cores
 from ad_yolo_ros.core.progress import progress
-from ad_yolo_ros.core.settings import Settings
+from ad_yolo_ros.core.settings import PATCH_PGD, Settings
 from ad_yolo_ros.loop.cluster import connected, files_of, run_on_cluster
 from ad_yolo_ros.loop.lockstep import run_round
 from ad_yolo_ros.loop.stages import check, is_attacked
@@ -96,7 +96,7 @@ def _distinct(combinations: list[Settings]) -> list[Settings]:
     """With no patch, its size and place do not matter, nor the budget with no attack, nor the onset with neither."""
     kept: dict[str, Settings] = {}
     for each in combinations:
-        pastes = patch_of(each) is not None or each.attack == "patch-pgd"
+        pastes = patch_of(each) is not None or each.attack == PATCH_PGD
         idle = set() if pastes else {"patch_ratio", "placement", "patch_offset", "patch_angle_deg"}
         idle |= set() if is_attacked(each) else {"patch_start_s"}
         idle |= {"budget"} if each.attack not in (*BOUNDED, CONTROL) else set()

@@ -18,7 +18,7 @@ REPLAY = (
 )  # fmt: skip
 EVALUATION = (
     "recall", "attack_success_rate", "lost_predictions", "false_positives_per_frame", "target_ap50", "patch_ap50",
-    "map50", "map75", "map50_95",
+    "map50", "map75", "map50_95", "false_alert_rate", "lost_to_defence",
 )  # fmt: skip
 OCCASIONAL = ("lost_predictions",)
 """A round in which the attack always beats the undefended weights has none, and that hides no failure."""
