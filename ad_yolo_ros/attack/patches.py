@@ -7,7 +7,7 @@ import itertools
 import json
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -59,6 +59,10 @@ class Patch:
     members: tuple[tuple[Build, Image], ...] = ()
     """Of a set, whose builds are for an input of `input_size`. `pixels` is the first."""
     input_size: tuple[int, int] = (1, 1)
+    made_on: str = field(default="", repr=False)
+    """Fingerprints of the pictures that it was optimised on."""
+    defence_sha256: str = ""
+    """Of the segmenter, if its defence is PatchZero."""
 
     @cached_property
     def layers(self) -> Image:
@@ -145,8 +149,9 @@ def load_patch(name: str, seed: int = 0, simulator: bool = False) -> Patch | Non
     opacity = None if opacity is None or opacity.min() == 255 or opacity.shape != pixels.shape[:2] else opacity
     members = _members(data, notes, name)
     return Patch(
-        name, pixels, sha256(data), notes.against, notes.defence, notes.doubts, path, opacity, members, notes.input_size
-    )
+        name, pixels, sha256(data), notes.against, notes.defence, notes.doubts, path, opacity, members,
+        notes.input_size, notes.made_on, notes.defence_sha256,
+    )  # fmt: skip
 
 
 def save_patch(
@@ -172,6 +177,8 @@ class _Notes(BaseModel):
     doubts: tuple[str, ...] = ()
     members: tuple[tuple[PositiveFloat, PositiveFloat, NonNegativeInt], ...] = ()
     input_size: tuple[PositiveInt, PositiveInt] = (1, 1)
+    made_on: str = ""
+    defence_sha256: str = ""
 
 
 def _members(data: bytes, notes: _Notes, name: str) -> tuple[tuple[Build, Image], ...]:

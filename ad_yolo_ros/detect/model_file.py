@@ -42,6 +42,8 @@ class ModelFile:
     nms_iou: float = 0.0
     """For our engines, whose rows look end-to-end but still need NMS, and for families with a value of their own."""
     caution: str = ""
+    made_on: str = field(default="", repr=False)
+    """Fingerprints of some of its training pictures."""
 
     @property
     def is_engine(self) -> bool:
@@ -113,6 +115,7 @@ def _read_engine(weights: str, path: Path, class_names: tuple[str, ...]) -> Mode
         knows_only_simulator=header.get("trained_on") == "simulator",
         precision=str(header.get("precision") or stated or "unknown"),
         nms_iou=float(header.get("nms_iou", 0)),
+        made_on=str(header.get("made_on", "")),
     )
 
 
@@ -155,6 +158,7 @@ def _read_onnx(weights: str, path: Path, class_names: tuple[str, ...]) -> ModelF
         precision="int8" if int8 else "",
         nms_iou=float(metadata.get("nms_iou", 0)),
         caution=UNMEASURED_INT8 if int8 and "map50" not in metadata else "",
+        made_on=metadata.get("made_on", ""),
     )
 
 

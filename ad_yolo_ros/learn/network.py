@@ -21,7 +21,7 @@ from ad_yolo_ros.learn import backbone, vision
 from ad_yolo_ros.learn.yolo_judge import YoloJudge
 
 Network = Any
-"""Ultralytics' `DetectionModel`, a `BackboneYolo` or a `VisionNetwork`. Its `args` carry `imgsz` and `trained_on`."""
+"""Ultralytics' `DetectionModel`, a `BackboneYolo` or a `VisionNetwork`. `args` has `imgsz`, `trained_on`, `made_on`."""
 
 OWN_MODEL = "yolo"
 NEW_INPUT = (288, 384)
@@ -132,9 +132,8 @@ def _from_tensors(saved: dict[str, Any]) -> Network:
 
 def _as_ultralytics(network: Network) -> dict[str, Any]:
     saved = copy.deepcopy(network).half().to(memory_format=torch.contiguous_format).requires_grad_(False)
-    arguments = {name: network.args[name] for name in ("imgsz", "trained_on") if name in network.args} | {
-        "task": "detect"
-    }
+    kept = [name for name in ("imgsz", "trained_on", "made_on") if name in network.args]
+    arguments = {name: network.args[name] for name in kept} | {"task": "detect"}
     saved.criterion, saved.args, saved.pt_path = None, arguments, None
     return {"model": saved, "train_args": arguments, "version": ultralytics.__version__}
 
@@ -169,6 +168,7 @@ def write_onnx(network: Network, path: Path, dynamic: bool, source_sha256: str) 
         "names": network.names,
         **own,
         "trained_on": network.args.get("trained_on", ""),
+        "made_on": network.args.get("made_on", ""),
         "source_sha256": source_sha256,
     }
     onnx.helper.set_model_props(model, {name: str(value) for name, value in metadata.items()})

@@ -19,6 +19,7 @@ from ad_yolo_ros.core.boxes import PATCH_CLASS, is_among
 from ad_yolo_ros.core.errors import UserError
 from ad_yolo_ros.core.progress import progress
 from ad_yolo_ros.core.settings import Settings
+from ad_yolo_ros.data.fingerprints import remember
 from ad_yolo_ros.detect.model_file import read_model
 from ad_yolo_ros.learn.ascent import Attack, Drawn, Trial, as_pixels, as_tensor, cosine_rate
 from ad_yolo_ros.learn.blocks import CELLS
@@ -31,6 +32,7 @@ from ad_yolo_ros.learn.scenes import Scenes
 from ad_yolo_ros.learn.shields import shield_of
 from ad_yolo_ros.learn.victim import Victim
 from ad_yolo_ros.learn.views import WHOLE, WIDE, Placing
+from ad_yolo_ros.score.summary import segmenter_sha256
 
 TRIAL_BATCHES = 24
 WIDE_FROM = 0.55
@@ -148,7 +150,7 @@ def optimise_patch(
     names = list(itertools.islice(itertools.cycle(recipe.starts), recipe.restarts or len(recipe.starts)))
     side = CELLS if recipe.block else recipe.size
     given = [_start(name, settings, index, side) for index, name in enumerate(names)]
-    shield, size = shield_of(settings), models[0].size
+    shield, segmenter, size = shield_of(settings), segmenter_sha256(settings), models[0].size
     placing = Placing(
         settings.patch_ratio, settings.offset, settings.patch_angle_deg, recipe.digital or bool(recipe.block),
         settings.placement == "decal",
@@ -187,6 +189,8 @@ def optimise_patch(
     notes = {name: value for name, value in asdict(recipe).items() if name not in ("weights", "starts")}
     notes |= settings.model_dump(include={"target", "seed", "patch_ratio", "placement", "defence"})
     notes |= {"steps": len(best.losses), "missed": round(best.missed, 3), "doubts": doubts}
+    made_on = remember({sight.number: sight.example for sight in scenes.sights}.values())
+    notes |= {"made_on": made_on, "defence_sha256": segmenter}
     save_patch(out, list(zip(builds, pictures, strict=True)), size, sorted(against), notes)
     savepoint.discard()
     return Outcome(

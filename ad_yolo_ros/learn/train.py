@@ -10,6 +10,7 @@ import cv2
 
 from ad_yolo_ros.core.errors import UserError
 from ad_yolo_ros.core.folders import finish, sha256
+from ad_yolo_ros.data.fingerprints import remember
 from ad_yolo_ros.learn.methods import AGAINST_PIXELS, METHODS
 from ad_yolo_ros.learn.network import write_onnx
 from ad_yolo_ros.learn.retention import retention
@@ -42,6 +43,9 @@ def train(recipe: Recipe, out: str | None) -> Path | None:
     cv2.setNumThreads(1)
     with joined_team() as team:
         training = Training(recipe, out, team)
+        if team.leads and recipe.method in METHODS:
+            examples = (example for part in training.corpus.parts for example in part.train)
+            training.start.args["made_on"] = remember(examples, training.start.args.get("made_on", ""))
         network = METHODS.get(recipe.method, train_segmenter)(training)
     if not team.leads:
         return None

@@ -17,6 +17,7 @@ from ad_yolo_ros.detect.detector import Detector
 from ad_yolo_ros.loop.pictures import Pictures
 from ad_yolo_ros.score import verdict
 from ad_yolo_ros.score.outcomes import MATCH_IOU
+from ad_yolo_ros.score.provenance import set_cautions
 from ad_yolo_ros.score.report import write_table_report
 from ad_yolo_ros.score.seeker import PLACES, Certificate, blanked_passes, seek
 from ad_yolo_ros.score.summary import FORMAT, versions, write_summary
@@ -66,11 +67,12 @@ def certify(settings: Settings, pictures: Pictures, ratios: Sequence[float], lin
     ]
     ratio = min(ratios, key=lambda each: abs(each - 0.3))
     far, over = (verdict.percent(certified[ratio, COVERS[0], place] / count) for place in ("far", "over"))
+    origins = set_cautions(examples, bool(pictures.data.simulator), [detector.model])
     summary = {
         "format": FORMAT,
         "verdict": f"Against a patch of {ratio:.0%} of the target's box, certified recall is {over} if it may lie "
         f"anywhere on the target, and {far} if it is far from it.",
-        "cautions": [LIMITS.format(passes=4 * lines + 1), *pictures.cautions],
+        "cautions": [LIMITS.format(passes=4 * lines + 1), *pictures.cautions, *origins],
         "data": str(pictures.data.path),
         "split": pictures.split,
         "images": len(examples),

@@ -21,8 +21,9 @@ from ad_yolo_ros.loop.pictures import Pictures
 from ad_yolo_ros.loop.stages import check
 from ad_yolo_ros.score import evaluation, verdict
 from ad_yolo_ros.score.evaluation import VARIED, WORST
+from ad_yolo_ros.score.provenance import set_cautions
 from ad_yolo_ros.score.report import write_table_report
-from ad_yolo_ros.score.summary import FORMAT, Summary, patch_facts, versions, write_summary
+from ad_yolo_ros.score.summary import FORMAT, Summary, patch_facts, segmenter_sha256, versions, write_summary
 
 
 def evaluate(combinations: list[Settings], pictures: Pictures, controls: bool = True, min_px: int = 0) -> Path:
@@ -44,22 +45,31 @@ def evaluate(combinations: list[Settings], pictures: Pictures, controls: bool = 
         elif settings.attack != "none":
             attacks = settings.attack, *([CONTROL] if controls and settings.attack in BOUNDED else ())
             plan.update(dict.fromkeys(_under(clean, name, settings) for name in attacks))
+    models = {}
     for settings in (each for clean, plan in plans.items() for each in (clean, *plan)):
-        pictures.named_as(check(settings).model.names, settings.target)
+        models[settings.weights] = check(settings).model
+        pictures.named_as(models[settings.weights].names, settings.target)
     folder, results, stills, notes = new_folder(combinations[0].out, "evaluation"), [], [], list(pictures.cautions)
+    notes += set_cautions(
+        pictures.examples, bool(pictures.data.simulator), models.values(), map(patch_of, combinations)
+    )
     for clean, plan in plans.items():
         detector = Detector(clean.weights, clean.but(threshold=LOWEST_SCORE))
         bare = Detector(clean.weights, clean.but(defence="none")) if clean.defence != "none" else None
         examples = pictures.named_as(detector.model.names, clean.target)
         clean_pass: list[Seen] = []
+        undefended = run_pass(bare, examples, clean, min_px) if bare else []
         for settings, done in _passes(detector, examples, [clean, *plan], min_px):
             clean_pass = clean_pass or done
             if not any(each.hits for each in done):
                 raise UserError(f"no '{clean.target}' is {min_px} pixels or more in the input; lower --min-px")
             resisted = run_pass(bare, examples, settings, min_px) if bare and patch_of(settings) else []
             results.append(_result(detector, settings, done, [] if settings is clean else clean_pass, resisted))
+            results[-1]["lost_to_defence"] = _lost_to_defence(undefended, clean_pass)
             stills.append(next(each.still for each in done if each.still))
             notes += _cautions(detector, settings)
+        lost = verdict.defence_cautions(clean.defence, results[-1]["lost_to_defence"])
+        notes += [f"{clean.weights}: {note}" for note in lost]
         if unknown := sorted(
             {o.label for each in examples for o in each.objects if not o.is_a(clean.target)} - set(detector.model.names)
         ):
@@ -146,6 +156,12 @@ def _result(detector: Detector, settings: Settings, done: list[Seen], clean: lis
     }
 
 
+def _lost_to_defence(undefended: list[Seen], defended: list[Seen]) -> float | None:
+    before, after = ([hit for each in done for hit in each.hits] for done in (undefended, defended))
+    return statistics.fmean(was and not hit for was, hit in zip(before, after, strict=True)) if before else None
+
+
 def _cautions(detector: Detector, settings: Settings) -> list[str]:
     run = {"models": [asdict(detector.info)], "settings": dict(settings), **patch_facts(patch_of(settings))}
+    run["defence_sha256"] = segmenter_sha256(settings)
     return verdict.model_cautions(run) + verdict.patch_cautions(run | {"attacked": True, "source_kind": "set"})

@@ -20,9 +20,10 @@ from ad_yolo_ros.score.clean_pass import CleanPass
 from ad_yolo_ros.score.facts import Facts
 from ad_yolo_ros.score.film import Film
 from ad_yolo_ros.score.outcomes import Scorer, outcome_of
+from ad_yolo_ros.score.provenance import RunOrigins
 from ad_yolo_ros.score.rows import Row, RowWriter
 from ad_yolo_ros.score.run_summary import summarise, write_notes
-from ad_yolo_ros.score.summary import FORMAT, Summary, patch_facts, versions, write_summary
+from ad_yolo_ros.score.summary import FORMAT, Summary, patch_facts, segmenter_sha256, versions, write_summary
 
 
 class RunLog:
@@ -47,6 +48,7 @@ class RunLog:
         self._locator: ModelInfo | None = None
         self._has_truth = False
         self.watcher: Callable[[Facts, Row], None] | None = None
+        self._origins, self._segmenter = RunOrigins(settings, patch), segmenter_sha256(settings)
         self._driver, self._versions = driver, versions()
         write_notes(folder, self._notes())
 
@@ -58,7 +60,8 @@ class RunLog:
         self._rows.write(row)
         if self.watcher:
             self.watcher(facts, row)
-        known = self._has_truth, self._locator, len(self._models)
+        known = self._noted()
+        self._origins.add(facts)
         self._has_truth |= facts.truth is not None
         if facts.attack:
             self._locator = facts.attack.model
@@ -66,7 +69,7 @@ class RunLog:
             self._models[facts.detect.model] = None
             if self._film and facts.shown is not None and self._film.wants_next():
                 self._film.add(row.time_s, draw.still(facts.shown, facts.detect.detections, row, self._settings.target))
-        if known != (self._has_truth, self._locator, len(self._models)):
+        if known != self._noted():
             write_notes(self._folder, self._notes())
         if self._bag:
             self._bag.add(facts)
@@ -98,6 +101,10 @@ class RunLog:
             return None
         return outcome_of(found, target, self._settings.target)[0] == "detected"
 
+    def _noted(self) -> object:
+        """Changes whenever the notes do."""
+        return self._has_truth, self._locator, len(self._models), len(self._origins.cautions)
+
     def _notes(self) -> Summary:
         return {
             "format": FORMAT,
@@ -111,6 +118,8 @@ class RunLog:
             "models": [asdict(model) for model in self._models],
             "locator": self._locator and asdict(self._locator),
             **patch_facts(self._patch),
+            "defence_sha256": self._segmenter,
+            "origin_cautions": self._origins.cautions,
             "settings": self._settings.model_dump(),
             "versions": self._versions,
         }

@@ -17,7 +17,9 @@ import numpy as np
 from ad_yolo_ros import __version__
 from ad_yolo_ros.attack.patches import Patch
 from ad_yolo_ros.core import run_files
-from ad_yolo_ros.core.folders import atomically
+from ad_yolo_ros.core.folders import atomically, sha256
+from ad_yolo_ros.core.settings import Settings
+from ad_yolo_ros.defend.patchzero import segmenter_file
 from ad_yolo_ros.score.rows import Row
 
 FORMAT = 2
@@ -111,8 +113,14 @@ def patch_facts(patch: Patch | None) -> Summary:
         "patch_sha256": patch and patch.sha256,
         "patch_against": list(patch.against) if patch else [],
         "patch_defence": patch.defence if patch else "none",
+        "patch_defence_sha256": patch.defence_sha256 if patch else "",
         "patch_doubts": list(patch.doubts) if patch else [],
     }
+
+
+def segmenter_sha256(settings: Settings) -> str:
+    """Empty unless the defence is PatchZero."""
+    return sha256(segmenter_file(settings).read_bytes()) if settings.defence == "patchzero" else ""
 
 
 def versions() -> dict[str, str]:

@@ -94,6 +94,7 @@ def cautions(summary: Summary) -> list[str]:
         if summary["settings"]["attack"] != "none":
             notes.append("The attack stayed aimed at the first weights, so it is no test of the later ones.")
     notes += defence_cautions(summary["settings"]["defence"], summary["lost_to_defence"])
+    notes += summary.get("origin_cautions", ())
     return notes + model_cautions(summary) + patch_cautions(summary)
 
 
@@ -133,6 +134,11 @@ def patch_cautions(summary: Summary) -> list[str]:
         notes.append(
             f"The patch {summary['patch']} was not optimised through {settings['defence']}, so a high recall is no "
             f"evidence of robustness. For a real test, add --defence {settings['defence']} to ad-yolo patch."
+        )
+    elif (segmenter := summary.get("defence_sha256")) and segmenter != summary["patch_defence_sha256"]:
+        notes.append(
+            f"The patch {summary['patch']} is not known to be optimised through this PatchZero segmenter, so a high "
+            "recall is no evidence of robustness. For a real test, give ad-yolo patch the same --defence-weights."
         )
     if summary["patch_doubts"]:
         notes.append(f"The patch {summary['patch']} may be too weak to trust: {'; '.join(summary['patch_doubts'])}.")

@@ -56,6 +56,8 @@ PICTURE = str(ROOT / "models/baseline/patch.png")
         ("record --source airsim://127.0.0.1:{port}", "no simulator at"),
         ("campaign --scheduler tcp://127.0.0.1:{port}", "no Dask scheduler"),
         ("campaign --fail-under speed=3", "FIGURE=NUMBER"),
+        ("campaign --weights junk.onnx --fail-under 0.9", "or ask for --patch none"),
+        ("replay {picture} --fail-under track_kept=0.9", "FIGURE=NUMBER"),
         ("campaign --rounds 1000000", "at most 100000"),
         ("replay {picture} --patch grey --placement decal", "needs the built-in simulator"),
         ("replay {picture} --defence patchzero --defence-weights junk.onnx", "do not load"),

@@ -65,7 +65,12 @@ def test_replay_hands_a_camera_to_the_reader_as_it_was_typed(monkeypatch, capsys
 
 
 @pytest.mark.parametrize(
-    ("words", "lost"), [("replay {frames} --truth {truth}", "75%"), ("replay {frames} --patch grey", "100%")]
+    ("words", "lost"),
+    [
+        ("replay {frames} --truth {truth}", "75%"),
+        ("replay {frames} --patch grey", "100%"),
+        ("evaluate --data {data}", "75%"),
+    ],
 )
 @pytest.mark.parametrize("blinds", [True, False])
 def test_a_defence_that_ruins_clean_recall_is_in_the_verdict(command, tmp_path, monkeypatch, words, lost, blinds):
