@@ -71,10 +71,10 @@ def build_parser() -> Parser:
         several=grid.EVALUATION,
     )
     evaluate.add_argument("--no-controls", action="store_true", help="Do not also score plain squares and noise.")
-    add_gate(evaluate, gates.EVALUATION)
     evaluate.add_argument(
         "--min-px", type=whole, default=0, help="Count objects from this size: the root of the area in the input. [0]"
     )
+    add_gate(evaluate, gates.EVALUATION)
     certify = command("certify", ["weights", "target", *DEFENCE, *RUNNING])
     certify.add_argument("--patch-ratio", dest="ratios", type=share, **SEVERAL, help="Patch sizes. [0.1 to 0.5]")
     certify.add_argument("--lines", type=count, default=30, help="Cuts along each axis; each takes two passes. [30]")
