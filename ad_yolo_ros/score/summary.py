@@ -17,7 +17,9 @@ import numpy as np
 from ad_yolo_ros import __version__
 from ad_yolo_ros.attack.patches import Patch
 from ad_yolo_ros.core import run_files
-from ad_yolo_ros.core.folders import atomically
+from ad_yolo_ros.core.folders import atomically, sha256
+from ad_yolo_ros.core.settings import Settings
+from ad_yolo_ros.defend.patchzero import segmenter_file
 from ad_yolo_ros.score.rows import Row
 
 FORMAT = 2
@@ -31,6 +33,7 @@ Summary = dict[str, Any]
 RATES = (
     "recall", "clean_recall", "attack_success_rate", "patch_coverage", "patch_recall", "track_kept", "false_alert_rate",
     "phantom_rate", "false_positives_per_frame", "no_target_share", "distance_error_m", "lost_predictions",
+    "lost_to_defence",
 )  # fmt: skip
 
 
@@ -94,6 +97,7 @@ def _observations(row: Row, distance_m: float, since_onset: bool) -> dict[str, f
         "patch_coverage": row.patched if row.in_view and since_onset else None,
         "patch_recall": row.patch_detected if row.patched else None,
         "lost_predictions": row.lost_prediction,
+        "lost_to_defence": row.lost_to_defence,
         "track_kept": row.track_kept,
         "false_alert_rate": row.false_alert,
         "phantom_rate": row.phantom,
@@ -109,8 +113,14 @@ def patch_facts(patch: Patch | None) -> Summary:
         "patch_sha256": patch and patch.sha256,
         "patch_against": list(patch.against) if patch else [],
         "patch_defence": patch.defence if patch else "none",
+        "patch_defence_sha256": patch.defence_sha256 if patch else "",
         "patch_doubts": list(patch.doubts) if patch else [],
     }
+
+
+def segmenter_sha256(settings: Settings) -> str:
+    """Empty unless the defence is PatchZero."""
+    return sha256(segmenter_file(settings).read_bytes()) if settings.defence == "patchzero" else ""
 
 
 def versions() -> dict[str, str]:
