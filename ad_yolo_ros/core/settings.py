@@ -107,7 +107,9 @@ class Settings(BaseModel):
     max_speed_mps: float = _field(8.0, "Speed limit. 1 with a topic as source.", gt=0)
     max_accel_mps2: float = _field(4.0, "How fast the requested speed may rise.", gt=0)
     max_yaw_rate_rps: float = _field(1.0, "Turn rate limit, in radians a second.", gt=0)
-    patch_cue: bool = _field(True, "Take a detected patch where the target just was as a sign of the target.")
+    patch_cue: bool = _field(
+        False, "Take a detected patch where the target just was as a sign of it. Whoever holds the patch then steers."
+    )
     coast_s: float = _field(0.7, "How long the controller goes on without a detection before it stops.", ge=0, le=5)
     target_length_m: float = _field(4.4, "The target's length.", gt=0)
     target_width_m: float = _field(1.8, "The target's width.", gt=0)

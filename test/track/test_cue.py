@@ -18,8 +18,8 @@ def patch(x):
     return Detection(patch_box(car(x).box, 0.3), "patch")
 
 
-def follow(frames, **given):
-    controller, model = Controller(parse(given)), ModelInfo("w", "0", "r", "p", ("car", "patch"))
+def follow(frames, given=(("patch_cue", True),)):
+    controller, model = Controller(parse(dict(given))), ModelInfo("w", "0", "r", "p", ("car", "patch"))
     seen = (DetectRecord(stamp_ns=i * 10**8, size=(640, 480), model=model, detections=f) for i, f in enumerate(frames))
     return [controller(each, Intrinsics.from_fov(640, 480, 40)) for each in seen]
 
@@ -34,8 +34,8 @@ def test_it_follows_a_patch_on_the_hidden_target_for_five_seconds_and_then_stops
     assert records[-1].command == STOP
 
 
-def test_with_the_cue_off_it_only_coasts():
-    assert [record.state for record in follow(HIDDEN, patch_cue=False)][5:13] == ["coasting"] * 7 + ["lost"]
+def test_by_default_a_patch_steers_nothing():
+    assert [record.state for record in follow(HIDDEN, {})][5:13] == ["coasting"] * 7 + ["lost"]
 
 
 @pytest.mark.parametrize(
