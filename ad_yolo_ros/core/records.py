@@ -92,6 +92,8 @@ class DetectRecord(_Record):
     size: tuple[int, int]
     model: ModelInfo
     detections: tuple[Detection, ...]
+    thumbnails: tuple[str, ...] = ()
+    """Of the detections, in their order, as `core.thumbnails` makes them."""
 
 
 TrackState = Literal["searching", "locked", "cued", "coasting", "lost"]

@@ -14,7 +14,9 @@ CAMERA_INFO = _topic("camera/camera_info", "CameraInfo", "Its intrinsics")
 ATTACKED = _topic("attacked/image_raw", "Image", "What the detector sees, unless it tracks alone")
 DETECTIONS = _topic("detections", "Detection2DArray", "Wherever `vision_msgs` is installed; `class_id` is the name")
 DETECTIONS_JSON = _topic(
-    "detections/json", "String", "`format`, `stamp_ns`, `size`, `model`, and `detections` with `box`, `label`, `score`"
+    "detections/json",
+    "String",
+    "`format`, `stamp_ns`, `size`, `model`, `detections` with `box`, `label`, `score`, and the targets' `thumbnails`",
 )
 PATCH_ALERT = _topic("patch_alert", "Bool", "For each frame: whether it has a box of class `patch`")
 OVERLAY = _topic("overlay/image_raw", "Image", "Detections, drawn only while someone listens")

@@ -10,6 +10,7 @@ from ad_yolo_ros.core.frames import Frame, Image
 from ad_yolo_ros.core.machine import cores
 from ad_yolo_ros.core.records import DetectRecord, ModelInfo, elapsed_ms
 from ad_yolo_ros.core.settings import Settings
+from ad_yolo_ros.core.thumbnails import thumbnails
 from ad_yolo_ros.defend.filters import filter_of
 from ad_yolo_ros.detect.finder import Finder
 from ad_yolo_ros.detect.model_file import ModelFile, read_model
@@ -39,7 +40,7 @@ class Detector:
         except Exception as error:  # the runtimes' errors share no base class
             raise UserError(f"weights '{weights}' do not run on {plan.runtime}: {one_line(error, 500)}") from None
         self.model = model = self.finder.model
-        self._threshold = settings.threshold
+        self._threshold, self._target = settings.threshold, settings.target
         self.info = ModelInfo(
             weights, model.sha256, plan.runtime, plan.precision, model.names, model.source_sha256,
             self.finder.session.device, plan.caution, settings.defence,
@@ -56,5 +57,6 @@ class Detector:
             size=frame.size,
             model=self.info,
             detections=detections,
+            thumbnails=thumbnails(frame.image, detections, self._target),
             latency_ms=elapsed_ms(began_ns),
         )

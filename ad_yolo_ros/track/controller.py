@@ -47,7 +47,8 @@ class Controller:
         sound = [each for each in seen.detections if each.box.area >= 1 and each.box.covered_by(frame) > 0.99]
         boxes = [found.box for found in sound if found.is_a(self._settings.target)]
         patches = [found.box for found in sound if self._settings.patch_cue and found.is_a(PATCH_CLASS)]
-        state, box = self._tracker.update(boxes, seen.size, seen.stamp_ns, patches)
+        thumbnails = {found.box: text for found, text in zip(seen.detections, seen.thumbnails, strict=False)}
+        state, box = self._tracker.update(boxes, seen.size, seen.stamp_ns, patches, thumbnails)
         self._own_mps += (self._command.forward_mps - self._own_mps) * dt_s / RESPONSE_S
         if box is None or camera is None:
             self._command, self._range_m, self._target_mps = STOP, None, 0.0

@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
 from ad_yolo_ros.core.boxes import Box, first_target
 from ad_yolo_ros.core.pose import Floats
 from ad_yolo_ros.core.records import TrackState
+from ad_yolo_ros.core.thumbnails import pixels_of
+from ad_yolo_ros.track.appearance import NOT_ANOTHER, SAME, Appearance
 from ad_yolo_ros.track.cue import PatchCue, patch_on
 
 MEMORY_S = 2.0
@@ -32,6 +34,9 @@ class _Track:
         self.first_box, self.born_s = box, time_s
         self.box, self.seen_s = box, time_s
         self.hits = 1
+        self.crowded = False
+        self.alike = 0
+        """In how many frames in a row it has looked like a lost target."""
         self.widest = box.width
         """Of late. It fades, and outlasts the frames in which only a piece is seen."""
         self._anchor, self._anchor_s = box, time_s
@@ -50,7 +55,7 @@ class _Track:
     def update(self, box: Box, time_s: float, crowded: bool) -> None:
         expected = self.expected(time_s)
         self.widest = max(box.width, self.widest * math.exp((self.seen_s - time_s) / WIDTH_MEMORY_S))
-        self.box, self.seen_s = box, time_s
+        self.box, self.seen_s, self.crowded = box, time_s, crowded
         self.hits += 1
         # Where vehicles overlap, a box may be a part of one or the union of two, and says little about motion.
         if crowded and self.hits > HITS_TO_TRUST and expected.iou(box) < 0.8 and time_s - self._anchor_s < 0.5:
@@ -68,6 +73,8 @@ class TargetTracker:
     With `restarts`, it starts over after a gap in the frames: a simulator that has restarted shows a new round.
 
     With `mends`, boxes that are pieces of the target count as one. A patch can cut a car in two.
+
+    Given thumbnails, it learns how the target looks, and takes no box for it that looks otherwise.
     """
 
     def __init__(
@@ -83,11 +90,18 @@ class TargetTracker:
         self._tracks: list[_Track] = []
         self._target: _Track | None = None
         self._cue = PatchCue()
+        self._appearance = Appearance()
+        self._thumbnails: Mapping[Box, str] = {}
         self._first_ns: int | None = None
         self._size: tuple[int, int] | None = None
 
     def update(
-        self, boxes: Sequence[Box], size: tuple[int, int], stamp_ns: int, patches: Sequence[Box] = ()
+        self,
+        boxes: Sequence[Box],
+        size: tuple[int, int],
+        stamp_ns: int,
+        patches: Sequence[Box] = (),
+        thumbnails: Mapping[Box, str] | None = None,
     ) -> tuple[TrackState, Box | None]:
         self._first_ns = stamp_ns if self._first_ns is None else self._first_ns
         time_s = (stamp_ns - self._first_ns) / 1e9  # counted from the epoch, its rounding would differ between runs
@@ -97,10 +111,10 @@ class TargetTracker:
             for track in {*self._tracks, *filter(None, [self._target])}:
                 track.rescale(size[0] / self._size[0], size[1] / self._size[1])
             self._cue = PatchCue()
-        self._last_s, self._size = time_s, size
+        before_s, self._last_s, self._size, self._thumbnails = self._last_s, time_s, size, thumbnails or {}
         self._tracks = [track for track in self._tracks if time_s - track.seen_s <= MEMORY_S]
         sound = [box for box in boxes if all(map(math.isfinite, box)) and box.area > 0]
-        self._match(self._mended(sound, time_s) if self._mends else sound, time_s)
+        self._match(self._mended(sound, time_s) if self._mends else sound, time_s, before_s)
         visible = {track.box: track for track in self._tracks if track.seen_s == time_s}
         if self._target and time_s - self._target.seen_s > self._coast_s + 1e-6:
             self._target = None if self._moves_on else self._found_again(self._target, list(visible.values()))
@@ -108,7 +122,7 @@ class TargetTracker:
             start = first_target(visible, size, self._named)
             if start is None:
                 return "searching", None
-            self._target, self._named = visible[start], None
+            self._target, self._named, self._appearance = visible[start], None, Appearance()
         unseen_s = time_s - self._target.seen_s
         if unseen_s > self._coast_s + 1e-6:
             return "lost", None
@@ -117,6 +131,9 @@ class TargetTracker:
         patch = patch_on(box, [each for each in patches if all(map(math.isfinite, each))], others)
         if unseen_s == 0:
             self._cue.detected(box, patch, time_s)
+            pixels = pixels_of(self._thumbnails.get(box, ""))
+            if pixels is not None and not (self._target.crowded and self._appearance):
+                self._appearance.learn(pixels, time_s)
             return "locked", box
         if implied := self._cue.implied(box, patch, time_s):
             self._target.update(implied, time_s, crowded=False)
@@ -147,7 +164,7 @@ class TargetTracker:
         whole = Box(min(x1), min(y1), max(x2), max(y2))
         return [whole, *(box for box in boxes if box not in pieces)] if whole.width <= 1.35 * target.widest else boxes
 
-    def _match(self, boxes: list[Box], time_s: float) -> None:
+    def _match(self, boxes: list[Box], time_s: float, before_s: float) -> None:
         expected = [track.expected(time_s) for track in self._tracks]
         pairs = sorted(
             # A young track is often a second box on a known vehicle, so the older one chooses first.
@@ -156,14 +173,16 @@ class TargetTracker:
             for b, box in enumerate(boxes)
             if (cost := min(_cost(expected[t], box), _cost(track.box, box) + 0.3)) < MAX_COST
         )
+        established = [t for t, track in enumerate(self._tracks) if track.hits >= HITS_TO_TRUST]
         taken: dict[int, int] = {}
         for _, t, b in pairs:
-            if t not in taken and b not in taken.values():
+            if t in taken or b in taken.values():
+                continue
+            track, box = self._tracks[t], boxes[b]
+            crowded = any(other != t and expected[other].iou(box) > 0.15 for other in established)
+            if track is not self._target or self._goes_on_as(track, box, time_s, before_s, crowded):
                 taken[t] = b
-        established = [t for t, track in enumerate(self._tracks) if track.hits >= HITS_TO_TRUST]
-        for t, b in taken.items():
-            crowded = any(other != t and expected[other].iou(boxes[b]) > 0.15 for other in established)
-            self._tracks[t].update(boxes[b], time_s, crowded)
+                track.update(box, time_s, crowded)
         # A detector may put several boxes on one vehicle. As tracks, they would take its box by turns.
         claimed = [boxes[b] for b in taken.values()]
         for box in (box for b, box in enumerate(boxes) if b not in taken.values()):
@@ -173,15 +192,30 @@ class TargetTracker:
                 self._tracks.append(_Track(box, time_s))
                 claimed.append(box)
 
-    @staticmethod
-    def _found_again(lost: _Track, visible: list[_Track]) -> _Track:
-        """Only a vehicle that first showed after the target vanished, and where it vanished, can be the target."""
+    def _goes_on_as(self, target: _Track, box: Box, time_s: float, before_s: float, crowded: bool) -> bool:
+        """Whether a box that lies where the target could may be taken for it. `before_s` is the last frame's time."""
+        if time_s - target.seen_s > self._coast_s + 1e-6:
+            return self._looks_the_same(box)
+        pixels = pixels_of(self._thumbnails.get(box, ""))
+        if pixels is None or not self._appearance:
+            return True
+        # Where vehicles overlap, the target's own box shows some of the other.
+        in_doubt = target.seen_s < before_s or (not crowded and self._appearance.jumps_to(pixels))
+        return not in_doubt or self._appearance.fits(pixels, box, NOT_ANOTHER)
+
+    def _looks_the_same(self, box: Box) -> bool:
+        if not self._thumbnails and not self._appearance:  # the caller has only boxes
+            return True
+        pixels = pixels_of(self._thumbnails.get(box, ""))
+        return pixels is not None and self._appearance.fits(pixels, box, SAME)
+
+    def _found_again(self, lost: _Track, visible: list[_Track]) -> _Track:
+        """Only a vehicle that first showed after the target vanished, where it vanished, and that looks like it."""
+        near = [t for t in visible if t.born_s > lost.seen_s and _cost(lost.box, t.first_box) < MAX_COST]
+        for track in near:
+            track.alike = track.alike + 1 if self._looks_the_same(track.box) else 0
         return min(
-            (
-                t
-                for t in visible
-                if t.born_s > lost.seen_s and t.hits >= HITS_TO_TRUST and _cost(lost.box, t.first_box) < MAX_COST
-            ),
+            (track for track in near if track.alike >= HITS_TO_TRUST),
             key=lambda track: _cost(lost.box, track.first_box),
             default=lost,
         )
