@@ -39,6 +39,8 @@ class _Track:
         """In how many frames in a row it has looked like a lost target."""
         self.widest = box.width
         """Of late. It fades, and outlasts the frames in which only a piece is seen."""
+        self.whole = box
+        """The last box that was not just a piece."""
         self._anchor, self._anchor_s = box, time_s
         self._velocity: Floats = np.zeros(2)
 
@@ -46,9 +48,14 @@ class _Track:
         x, y = (self._anchor.centre + self._velocity * min(time_s - self._anchor_s, MEMORY_S)).tolist()
         return Box.around(x, y, self._anchor.width, self._anchor.height)
 
+    def vanished_at(self, box: Box) -> bool:
+        """A patch can leave only a piece of a vehicle to be seen, before it vanishes or as it shows again."""
+        is_piece = box.covered_by(self.whole) >= 0.4 and 0.7 < box.height / self.whole.height < 1.4
+        return is_piece or min(_cost(self.box, box), _cost(self.whole, box)) < MAX_COST
+
     def rescale(self, *gains: float) -> None:
-        self.first_box, self.box, self._anchor = (
-            box.scaled(*gains) for box in (self.first_box, self.box, self._anchor)
+        self.first_box, self.box, self.whole, self._anchor = (
+            box.scaled(*gains) for box in (self.first_box, self.box, self.whole, self._anchor)
         )
         self._velocity, self.widest = self._velocity * gains, self.widest * gains[0]
 
@@ -56,6 +63,7 @@ class _Track:
         expected = self.expected(time_s)
         self.widest = max(box.width, self.widest * math.exp((self.seen_s - time_s) / WIDTH_MEMORY_S))
         self.box, self.seen_s, self.crowded = box, time_s, crowded
+        self.whole = box if box.width >= 0.8 * self.widest else self.whole
         self.hits += 1
         # Where vehicles overlap, a box may be a part of one or the union of two, and says little about motion.
         if crowded and self.hits > HITS_TO_TRUST and expected.iou(box) < 0.8 and time_s - self._anchor_s < 0.5:
@@ -211,7 +219,7 @@ class TargetTracker:
 
     def _found_again(self, lost: _Track, visible: list[_Track]) -> _Track:
         """Only a vehicle that first showed after the target vanished, where it vanished, and that looks like it."""
-        near = [t for t in visible if t.born_s > lost.seen_s and _cost(lost.box, t.first_box) < MAX_COST]
+        near = [t for t in visible if t.born_s > lost.seen_s and lost.vanished_at(t.first_box)]
         for track in near:
             track.alike = track.alike + 1 if self._looks_the_same(track.box) else 0
         return min(

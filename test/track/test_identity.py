@@ -57,3 +57,8 @@ def test_a_target_that_is_cut_in_two_is_followed_whole_and_its_neighbour_is_left
     whole, left, right, neighbour = Box(220, 200, 420, 270), Box(220, 200, 310, 270), Box(340, 202, 420, 270), car(470)
     frames = [[whole, neighbour]] * 4 + [[left, neighbour]] * 2 + [[right, left, neighbour]] * 9
     assert follow(frames, mends=True)[-1] == ("locked", whole)
+
+
+def test_a_target_of_which_only_a_piece_was_left_is_taken_up_whole():
+    whole, piece, again = Box(222, 115, 415, 198), Box(330, 100, 416, 185), Box(70, 121, 285, 215)
+    assert follow([[whole]] * 5 + [[piece]] + [[]] * 30 + [[again]] * 3)[-1] == ("locked", again)
