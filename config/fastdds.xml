@@ -11,6 +11,10 @@
     <transport_descriptor>
       <transport_id>network</transport_id>
       <type>UDPv4</type>
+      <!-- ROS's own loopback settings do not confine a transport that a profile adds. -->
+      <interfaceWhiteList>
+        <address>127.0.0.1</address>
+      </interfaceWhiteList>
     </transport_descriptor>
   </transport_descriptors>
   <participant profile_name="ad_yolo" is_default_profile="true">

@@ -19,6 +19,7 @@ _cache = tempfile.TemporaryDirectory()
 os.environ.update(loopback_discovery(), ROS_DOMAIN_ID=str(random.randint(20, 59)), XDG_CACHE_HOME=_cache.name)
 os.environ.update(YOLO_CONFIG_DIR=_cache.name, FASTRTPS_DEFAULT_PROFILES_FILE=str(ROOT / "config/fastdds.xml"))
 os.environ.pop("ROS_STATIC_PEERS", None)
+os.environ["ROS_PYTHON_CHECK_FIELDS"] = "1"  # Humble always checks the types of message fields
 hypothesis_settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
 hypothesis_settings.load_profile("seeded")
 

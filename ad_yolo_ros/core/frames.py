@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ad_yolo_ros.core.boxes import Box, Detection
+from ad_yolo_ros.core.topics import OPTICAL_FRAME
 
 Image = NDArray[np.uint8]
 """Rows × columns × BGR."""
@@ -76,6 +77,7 @@ class Shot:
     intrinsics: Intrinsics | None = None
     truth: Truth | None = None
     clean: Image | None = None
+    frame_id: str = OPTICAL_FRAME
 
 
 @dataclass(frozen=True)

@@ -10,6 +10,7 @@ from pydantic import Field, TypeAdapter
 
 from ad_yolo_ros.core.boxes import Box, Detection
 from ad_yolo_ros.core.frames import Command, Truth
+from ad_yolo_ros.core.topics import OPTICAL_FRAME
 
 
 @dataclass(frozen=True)
@@ -56,6 +57,7 @@ class SourceRecord(_Record):
     has_truth: bool = False
     gap_s: float | None = None
     """Live: how long no frame had come, if that was unusually long."""
+    frame_id: str = OPTICAL_FRAME
 
 
 @dataclass(frozen=True, kw_only=True)

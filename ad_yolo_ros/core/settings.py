@@ -15,6 +15,7 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_valida
 from ad_yolo_ros.core.boxes import Box, classes_named
 from ad_yolo_ros.core.errors import UserError
 from ad_yolo_ros.core.limits import read_yaml
+from ad_yolo_ros.core.sizes import size_of
 from ad_yolo_ros.core.topics import CMD_VEL
 
 Scenario = Literal["drone-static", "drone-moving", "car-moving"]
@@ -105,7 +106,11 @@ class Settings(BaseModel):
     truth: str = _field("", "A MOTChallenge text file with the truth for a recording.")
     camera_info_topic: str = _field("", "For a topic source. Empty: camera_info beside the image topic.")
 
-    distance_m: float = _field(10.0, "The distance to hold, over the ground, from camera to target centre.", gt=0)
+    distance_m: float = _field(
+        10.0,
+        "The distance to hold, over the ground, from camera to target centre. To drive, 4 or more from a car.",
+        gt=0,
+    )
     vehicle_kind: Literal["multirotor", "car"] = _field("multirotor", "multirotor or car. Follows the scenario.")
     max_speed_mps: float = _field(8.0, "Speed limit. 1 with a topic as source.", gt=0)
     max_accel_mps2: float = _field(4.0, "How fast the requested speed may rise.", gt=0)
@@ -114,21 +119,31 @@ class Settings(BaseModel):
         False, "Take a detected patch where the target just was as a sign of it. Whoever holds the patch then steers."
     )
     coast_s: float = _field(0.7, "How long the controller goes on without a detection before it stops.", ge=0, le=5)
-    target_length_m: float = _field(4.4, "The target's length.", gt=0)
-    target_width_m: float = _field(1.8, "The target's width.", gt=0)
-    target_height_m: float = _field(1.5, "The target's height.", gt=0)
-    camera_height_m: float = _field(3.4, "The camera's height above the ground. 1.4 on a car.", gt=0)
+    target_length_m: float = _field(
+        4.4, "The target's length. Follows a known class; another needs all three, to drive.", gt=0
+    )
+    target_width_m: float = _field(1.8, "The target's width. Follows a known class.", gt=0)
+    target_height_m: float = _field(1.5, "The target's height. Follows a known class.", gt=0)
+    camera_height_m: float = _field(
+        3.4, "The camera's height above the ground. 1.4 on a car. A topic needs it, to drive.", gt=0
+    )
     camera_pitch_deg: float = _field(
-        13.0, "How far the camera looks down. 4 on a car; less with a wider lens.", ge=-30, le=80
+        13.0,
+        "How far the camera looks down. 4 on a car; less with a wider lens. A topic needs it, to drive.",
+        ge=-30,
+        le=80,
     )
     camera_sway_deg: float = _field(1.0, "How far the pitch strays. More leans on the target's size for range.", gt=0)
 
     drive: bool = _field(True, "Publish cmd_vel. False with a topic as source; a file never drives.")
     drive_under_attack: bool = _field(False, "Allow a topic source to drive with a patch on its frames.")
-    drive_on_sim_weights: bool = _field(False, "Allow a topic source to drive on weights that know only a simulator.")
+    drive_on_sim_weights: bool = _field(
+        False, "Allow a topic source to drive on a shipped model, or on one that knows only a simulator."
+    )
     cmd_vel_stamped: bool = _field(False, "Publish cmd_vel as TwistStamped, and not as Twist.")
     tracking_only: bool = _field(False, "Live: detector, controller and gate alone, as tracking.launch.py starts them.")
     use_sim_time: bool = _field(False, "Stamp cmd_vel by /clock. Time-outs always run on the machine's own clock.")
+    lan: bool = _field(False, "Let other machines see the run's topics. A topic as source does that anyway.")
     cmd_vel_topic: str = _field(CMD_VEL, "Where the gate publishes.", pattern=f"^/?{ROS_NAME}$")
 
     vehicle_name: str = _field("", "AirSim's name for the follower. Empty: its first vehicle.")
@@ -253,7 +268,10 @@ def source_kind(source: str) -> SourceKind:
 
 
 def parse(given: Mapping[str, Any]) -> Settings:
-    """Settings from what the user gave, over their `params_file`, over the defaults."""
+    """Settings from what the user gave, over their `params_file`, over the defaults.
+
+    Their `model_fields_set` names what the user gave.
+    """
     values = dict(given)
     if values.get("params_file"):
         values = read_params(Path(values["params_file"]).expanduser()) | values
@@ -273,7 +291,7 @@ def parse(given: Mapping[str, Any]) -> Settings:
         if (text := str(values.get(name))).lower() in SHIPPED and not Path(text).exists():
             values[name] = text.lower()
     try:
-        return Settings(**(_situational_defaults(values) | values))
+        return Settings.model_construct(set(values), **dict(Settings(**(_situational_defaults(values) | values))))
     except ValidationError as error:
         fault = error.errors()[0]
         name = str(fault["loc"][0])
@@ -290,6 +308,8 @@ def _situational_defaults(values: Mapping[str, Any]) -> dict[str, Any]:
     else:
         with contextlib.suppress(KeyError, TypeError, ValueError):  # a wider lens sees the near ground with less tilt
             defaults["camera_pitch_deg"] = 21 - min(80, max(10, float(values["fov_deg"]))) / 5
+    if size := size_of(str(values.get("target", ""))):
+        defaults |= {f"target_{name}": metres for name, metres in size._asdict().items()}
     if values.get("placement") == "off-centre":
         defaults["patch_offset"] = "0.2,0.15"
     if values.get("placement") == "rotated":

@@ -6,6 +6,7 @@ import time
 
 from ad_yolo_ros.core.boxes import Detection
 from ad_yolo_ros.core.errors import UserError, one_line
+from ad_yolo_ros.core.folders import sha256
 from ad_yolo_ros.core.frames import Frame, Image
 from ad_yolo_ros.core.machine import cores
 from ad_yolo_ros.core.records import DetectRecord, ModelInfo, elapsed_ms
@@ -15,18 +16,27 @@ from ad_yolo_ros.defend.filters import filter_of
 from ad_yolo_ros.detect.finder import Finder
 from ad_yolo_ros.detect.model_file import ModelFile, read_model
 from ad_yolo_ros.detect.runtimes import prepare
+from ad_yolo_ros.detect.weights import shipped_models
 
 
 def checked_model(weights: str, settings: Settings) -> ModelFile:
     """Weights that have the target's class and, if they are to drive a real vehicle, may."""
     model = read_model(weights, settings.class_names)
     model.check_target(settings.target)
-    drives_robot = settings.source_kind == "topic" and settings.drive
-    if drives_robot and model.knows_only_simulator and not settings.drive_on_sim_weights:
-        raise UserError(
-            f"weights '{weights}' know only a simulator; to drive on them anyway, add drive_on_sim_weights:=true"
-        )
+    needs_consent = settings.source_kind == "topic" and settings.drive and not settings.drive_on_sim_weights
+    if needs_consent and (doubt := _unproven(model)):
+        raise UserError(f"weights '{weights}' {doubt}; to drive on them anyway, add drive_on_sim_weights:=true")
     return model
+
+
+def _unproven(model: ModelFile) -> str | None:
+    """A shipped model is known by its hash, which its copies have and its exports name."""
+    if model.knows_only_simulator:
+        return "know only a simulator"
+    for name, path in shipped_models().items():
+        if {model.sha256, model.source_sha256} & {sha256(file.read_bytes()) for file in path.parent.glob("model.*")}:
+            return f"are the shipped model {name}, which has driven only in a simulator"
+    return None
 
 
 class Detector:

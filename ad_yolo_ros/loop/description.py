@@ -23,8 +23,10 @@ from ad_yolo_ros.core.machine import cores
 from ad_yolo_ros.core.settings import Settings
 from ad_yolo_ros.data.recordings import Recording
 from ad_yolo_ros.loop.ending import NO_ROOM, note_ending
+from ad_yolo_ros.loop.launcher import LAUNCHER_PID
 from ad_yolo_ros.loop.stages import check, is_attacked, needs_locator
 from ad_yolo_ros.loop.transport import node_environment
+from ad_yolo_ros.track.clearance import check_geometry
 
 SOURCE_NODES = {"builtin": "airsim_bridge", "airsim": "airsim_bridge", "file": "file_player", "topic": "camera_relay"}
 STAGE_NODES = ("patch_attacker", "detector", "tracking_controller", "attack_logger")
@@ -106,6 +108,7 @@ def describe(settings: Settings) -> Description:
         )
     _check_source(settings)
     plan = check(settings)
+    check_geometry(settings)
     with ExitStack() as locks:
         namespace = _claim_namespace(settings, locks)
         own = [f"/{namespace}/{topic}" for topic in (*topics.IMAGES, settings.cmd_vel_topic)]
@@ -120,7 +123,8 @@ def describe(settings: Settings) -> Description:
         threads=settings.threads or thread_budget(settings, cores()),
     )
     write_parameters(settings, folder / run_files.PARAMETERS)
-    return Description(settings, node_environment(settings), f"{plan.runtime}, {plan.precision}", held)
+    environment = node_environment(settings) | {LAUNCHER_PID: str(os.getpid())}
+    return Description(settings, environment, f"{plan.runtime}, {plan.precision}", held)
 
 
 def thread_budget(settings: Settings, available: int) -> int:

@@ -66,7 +66,11 @@ def _ros() -> list[Finding]:
 def _shared_memory() -> Finding:
     free_mb = shared_memory_mb()
     if own := own_dds_settings():
-        return Finding("Shared memory", True, f"{free_mb} MB free in {SHARED_MEMORY}; your {own} decides its use")
+        return Finding(
+            "Shared memory",
+            True,
+            f"{free_mb} MB free in {SHARED_MEMORY}; your {own} decides its use, and whether a run stays on loopback",
+        )
     if free_mb < SEGMENTS_MB:
         cause = f"{free_mb} MB free in {SHARED_MEMORY}, and a run needs {SEGMENTS_MB}; for Docker, add --shm-size=256m"
         return Finding("Shared memory", False, cause)

@@ -20,11 +20,13 @@ from ad_yolo_ros.detect.shared import SharedDetector
 from ad_yolo_ros.score.clean_pass import CleanPass
 from ad_yolo_ros.score.facts import Facts
 from ad_yolo_ros.score.run_log import RunLog
+from ad_yolo_ros.track.clearance import check_distance
 from ad_yolo_ros.track.controller import Controller
 
 
 def check(settings: Settings) -> Plan:
     """Finds what is wrong with weights, patch or runtime, and builds engines, before anything else is started."""
+    check_distance(settings)
     choose_runtime(settings.runtime)
     filter_of(settings)
     check_threat(settings)
@@ -106,7 +108,11 @@ class Pipeline:
     def attack(self, number: int, shot: Shot, source_ms: float = 0.0) -> Facts:
         frame, clean = shot.frame, shot.clean
         source = SourceRecord(
-            stamp_ns=frame.stamp_ns, frame=number, has_truth=shot.truth is not None, latency_ms=source_ms
+            stamp_ns=frame.stamp_ns,
+            frame=number,
+            has_truth=shot.truth is not None,
+            latency_ms=source_ms,
+            frame_id=shot.frame_id,
         )
         self._locator.unseen_ms()
         if self._settings.placement == "decal" and clean is not None:

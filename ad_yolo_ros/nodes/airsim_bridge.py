@@ -14,7 +14,7 @@ from ad_yolo_ros.attack.patches import decal_of
 from ad_yolo_ros.core.frames import STOP, Command
 from ad_yolo_ros.core.records import elapsed_ms
 from ad_yolo_ros.nodes import convert
-from ad_yolo_ros.nodes.base import NEWEST, spin, stopping
+from ad_yolo_ros.nodes.base import NEWEST, launcher, spin, stopping
 from ad_yolo_ros.nodes.cmd_vel import message_type
 from ad_yolo_ros.nodes.source import SourceNode
 from ad_yolo_ros.sim.process import simulator_address
@@ -76,7 +76,8 @@ class AirSimBridge(SourceNode):
 
     def _on_cmd_vel(self, message: Twist | TwistStamped) -> None:
         """Others may publish here too, so the limits and the time-out hold once more."""
-        self._drive(clamp(convert.command_of(getattr(message, "twist", message)), self.settings))
+        command = clamp(convert.command_of(getattr(message, "twist", message)), self.settings)
+        self._drive(command if launcher.state == "running" else STOP)
 
     def watch(self) -> None:
         super().watch()

@@ -30,6 +30,7 @@ from ad_yolo_ros.core.errors import UserError, reason
 from ad_yolo_ros.core.records import Record, to_json
 from ad_yolo_ros.core.settings import Settings, parse
 from ad_yolo_ros.loop.ending import NO_ROOM, note_ending
+from ad_yolo_ros.loop.launcher import LAUNCHER_PID, Launcher
 
 # All are reliable: with default DDS settings, best effort loses most camera-sized messages.
 NEWEST = QoSProfile(depth=1)
@@ -38,6 +39,7 @@ EVERY = QoSProfile(depth=2000)
 LATCHED = QoSProfile(depth=10, durability=DurabilityPolicy.TRANSIENT_LOCAL)
 
 stopping = threading.Event()
+launcher = Launcher()
 
 
 class StageNode(Node):
@@ -61,6 +63,8 @@ class StageNode(Node):
         self._frames = self._frames_reported = 0
         self._latency_ms = 0.0
         self._fault: Exception | None = None
+        self.trouble = ""
+        """Why the vehicle is held, for the diagnostics."""
         self.own_group = MutuallyExclusiveCallbackGroup()
         """Apart from the parameter services, which are in the default group."""
         self.create_timer(1.0, self._report, self.own_group)
@@ -134,9 +138,9 @@ class StageNode(Node):
         rate, self._frames_reported = self._frames - self._frames_reported, self._frames
         values = {"frames": self._frames, "fps": rate, "latency_ms": round(self._latency_ms, 1), **self.facts()}
         status = DiagnosticStatus(
-            level=DiagnosticStatus.OK if rate else DiagnosticStatus.WARN,
+            level=DiagnosticStatus.OK if rate and not self.trouble else DiagnosticStatus.WARN,
             name=self.get_fully_qualified_name(),
-            message="running" if rate else "no frames",
+            message=self.trouble or ("running" if rate else "no frames"),
             values=[KeyValue(key=key, value=str(value)) for key, value in values.items()],
         )
         array = DiagnosticArray(status=[status])
@@ -148,7 +152,9 @@ def spin(build: Callable[[], StageNode]) -> None:
     """Runs a node until it is told to stop, fails, or loses its launcher."""
     for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
         signal.signal(number, lambda *_: stopping.set())
-    launcher = os.getppid()
+    # Ctrl-Z reaches all of ros2 launch's processes, and a gate that is suspended sends no stop.
+    signal.signal(signal.SIGTSTP, signal.SIG_IGN if LAUNCHER_PID in os.environ else lambda *_: stopping.set())
+    signal.signal(signal.SIGTTOU, signal.SIG_IGN)
     cv2.setNumThreads(1)
     # rclpy's own handlers would shut the context down before a stop could be published.
     rclpy.init(signal_handler_options=SignalHandlerOptions.NO)
@@ -158,7 +164,7 @@ def spin(build: Callable[[], StageNode]) -> None:
         executor = node.executor_kind()
         executor.add_node(node)
         try:
-            while not stopping.is_set() and os.getppid() == launcher:
+            while not stopping.is_set() and launcher.state != "gone":
                 executor.spin_once(timeout_sec=0.1)
                 node.raise_fault()
         finally:

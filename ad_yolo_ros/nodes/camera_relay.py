@@ -2,27 +2,37 @@
 
 from __future__ import annotations
 
+import math
+import time
 from collections.abc import Callable
 from typing import Any
 
 from rclpy.qos import DurabilityPolicy, QoSProfile, ReliabilityPolicy
+from rosgraph_msgs.msg import Clock
 from sensor_msgs.msg import CameraInfo, CompressedImage, Image
 
+from ad_yolo_ros.core import topics
 from ad_yolo_ros.core.errors import UserError
-from ad_yolo_ros.core.frames import Frame, Intrinsics, Shot, Stamper
+from ad_yolo_ros.core.frames import Frame, Shot, Stamper
 from ad_yolo_ros.data import messages
 from ad_yolo_ros.nodes.base import spin
 from ad_yolo_ros.nodes.source import SourceNode
+from ad_yolo_ros.track.freshness import Freshness
 
 KINDS = {f"sensor_msgs/msg/{kind.__name__}": kind for kind in (Image, CompressedImage, CameraInfo)}
-COMPLAIN_S = 5.0
+CLOCK = "rosgraph_msgs/msg/Clock"
+KINDS[CLOCK] = Clock
+COMPLAIN_S, CLOCK_SILENT_S = 5.0, 1.0
 
 
 class CameraRelay(SourceNode):
     def __init__(self) -> None:
         super().__init__("camera_relay")
         self._stamper = Stamper(self.settings.period_ns)
-        self._camera: Intrinsics | None = None
+        self._freshness = Freshness(self.settings.use_sim_time)
+        self._clock_s, self._clock_heard_s = 0.0, -math.inf
+        self._info: CameraInfo | None = None
+        self._calibrated = False
         self._heard = False
         self._info_topic = self.settings.camera_info_topic or messages.camera_info_topic(self.settings.source)
         self._subscribed: dict[str, tuple[object, Any]] = {}
@@ -31,6 +41,7 @@ class CameraRelay(SourceNode):
 
     def _follow_publishers(self) -> None:
         self._match(self._info_topic, {"sensor_msgs/msg/CameraInfo"}, self._on_info)
+        self._match("/clock", {CLOCK}, self._on_clock)
         self._match(self.settings.source, messages.IMAGE_TYPES, self._on_image)
 
     def _match(self, topic: str, kinds: set[str], callback: Callable[[Any], None]) -> None:
@@ -55,26 +66,39 @@ class CameraRelay(SourceNode):
             self._subscribed[topic] = (kind, reliable, kept), self.create_subscription(kind, topic, callback, qos)
 
     def _on_info(self, message: CameraInfo) -> None:
-        self._camera = messages.intrinsics_of(message)
+        self._info = message
+
+    def _on_clock(self, message: Clock) -> None:
+        self._clock_s, self._clock_heard_s = message.clock.sec + message.clock.nanosec / 1e9, time.monotonic()
 
     def _on_image(self, message: Image | CompressedImage) -> None:
         self._heard = True
-        if self.everyone_ready.is_set():
-            stamp_ns = self._stamper(messages.stamp_ns(message) or self.get_clock().now().nanoseconds)
-            try:
-                image = messages.image_of(message, self.settings.source)
-            except UserError as error:  # one torn frame must not end a drive
-                self.get_logger().warning(str(error), throttle_duration_sec=COMPLAIN_S)
-                self.announce(stamp_ns)
-            else:
-                self.publish_shot(Shot(Frame(stamp_ns, image), self._camera))
+        if not self.everyone_ready.is_set():
+            return
+        source, own_ns, now_s = self.settings.source, messages.stamp_ns(message), time.monotonic()
+        stamp_ns = self._stamper(own_ns or self.get_clock().now().nanoseconds)
+        try:
+            frame = Frame(stamp_ns, messages.image_of(message, source))
+        except UserError as error:  # one torn frame must not end a drive
+            self.get_logger().warning(str(error), throttle_duration_sec=COMPLAIN_S)
+            self.announce(stamp_ns)
+            return
+        clock_s = self._clock_s if now_s - self._clock_heard_s < CLOCK_SILENT_S else None
+        fault = self._freshness.fault(own_ns, frame.image, now_s, clock_s)
+        fault = fault and f"{source} does not show the present: {fault}"
+        try:
+            camera = self._info and messages.intrinsics_for(self._info, frame.size, source)
+        except UserError as error:
+            camera, fault = None, str(error)
+        self._calibrated = camera is not None
+        self.publish_shot(Shot(frame, camera, frame_id=message.header.frame_id or topics.OPTICAL_FRAME), fault=fault)
 
     def _complain(self) -> None:
         if not self._heard:
             self.get_logger().warning(f"waiting for frames on {self.settings.source}: {self._why_silent()}")
-        elif self._camera is None:
+        elif not self._calibrated:
             self.get_logger().warning(
-                f"no calibration on {self._info_topic}; the controller asks for no motion without it"
+                f"no usable calibration on {self._info_topic}; the controller asks for no motion without it"
             )
         self._heard = False
 

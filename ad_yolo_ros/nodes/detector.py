@@ -50,15 +50,16 @@ class DetectorNode(StageNode):
         kill_helpers()
 
     def _on_image(self, message: Image) -> None:
-        frame = convert.frame_of(message)
+        frame, frame_id = convert.frame_of(message), message.header.frame_id
         self._shape = frame.image.shape
         record = self._detector(frame)
         self.trace(record, first=self._json)
         self._alert.publish(Bool(data=any(found.is_a(PATCH_CLASS) for found in record.detections)))
         if self._vision:
-            self._detections.publish(convert.detection_array(self._vision, record))
+            self._detections.publish(convert.detection_array(self._vision, record, frame_id))
         if self._overlay.get_subscription_count():
-            self._overlay.publish(convert.image_message(Frame(frame.stamp_ns, overlay(frame.image, record.detections))))
+            drawn = Frame(frame.stamp_ns, overlay(frame.image, record.detections))
+            self._overlay.publish(convert.image_message(drawn, frame_id))
 
     def _on_parameters(self, parameters: list[Parameter]) -> SetParametersResult:
         for parameter in (p for p in parameters if p.name == "weights"):

@@ -28,7 +28,7 @@ class PatchAttacker(StageNode):
 
     def _on_image(self, message: Image) -> None:
         frame, record = self._attacker(convert.frame_of(message))
-        self._attacked.publish(convert.image_message(frame) if record.altered else message)
+        self._attacked.publish(convert.image_message(frame, message.header.frame_id) if record.altered else message)
         self.trace(record)
 
     def _on_parameters(self, parameters: list[Parameter]) -> SetParametersResult:

@@ -18,9 +18,10 @@ from ad_yolo_ros.core.frames import STOP, Frame, Shot
 from ad_yolo_ros.core.records import SourceRecord, TruthRecord, to_json
 from ad_yolo_ros.data import messages
 from ad_yolo_ros.nodes import convert
-from ad_yolo_ros.nodes.base import EVERY, LATCHED, NEWEST, RECENT, StageNode, stopping
+from ad_yolo_ros.nodes.base import EVERY, LATCHED, NEWEST, RECENT, StageNode, launcher, stopping
 from ad_yolo_ros.nodes.cmd_vel import CmdVel
-from ad_yolo_ros.track.gate import Gate
+from ad_yolo_ros.track.clearance import check_distance, check_geometry
+from ad_yolo_ros.track.gate import TIMEOUT_S, Gate
 
 MUST_BE_READY = {"patch_attacker", "detector", "tracking_controller"}
 START_S = 120.0
@@ -31,10 +32,12 @@ STOP_REPEAT_S = 0.1
 class SourceNode(StageNode):
     def __init__(self, name: str) -> None:
         super().__init__(name)
+        check_distance(self.settings)
+        check_geometry(self.settings)
         self.everyone_ready = threading.Event()
-        self.over = False
+        self.over = self._had_intrinsics = False
         self._awaited = {name, *MUST_BE_READY} - ({"patch_attacker"} if self.settings.tracking_only else set())
-        self._count, self._last_s = 0, 0.0
+        self._count, self._last_s, self._fresh_s, self._said_s = 0, 0.0, 0.0, 0.0
         self._first_ns: int | None = None
         self._images = self.create_publisher(Image, topics.CAMERA, RECENT)
         self._infos = self.create_publisher(CameraInfo, topics.CAMERA_INFO, RECENT)
@@ -70,7 +73,12 @@ class SourceNode(StageNode):
             pass
 
     def announce(
-        self, stamp_ns: int, has_truth: bool = False, latency_ms: float = 0.0, number: int | None = None
+        self,
+        stamp_ns: int,
+        has_truth: bool = False,
+        latency_ms: float = 0.0,
+        number: int | None = None,
+        frame_id: str = topics.OPTICAL_FRAME,
     ) -> bool:
         """Gives a frame its row. In place of one that is past `duration_s`, it ends the run."""
         if self._first_ns is None:
@@ -82,21 +90,40 @@ class SourceNode(StageNode):
         self._count, now_s = number or self._count + 1, time.monotonic()
         silent_s, self._last_s = now_s - (self._last_s or now_s), now_s
         gap_s = silent_s if silent_s > max(GAP_S, 3 / self.settings.rate_hz) else None
-        self._gate.saw_frame(stamp_ns, now_s)
         self.trace(
-            SourceRecord(stamp_ns=stamp_ns, frame=self._count, has_truth=has_truth, latency_ms=latency_ms, gap_s=gap_s)
+            SourceRecord(
+                stamp_ns=stamp_ns,
+                frame=self._count,
+                has_truth=has_truth,
+                latency_ms=latency_ms,
+                gap_s=gap_s,
+                frame_id=frame_id,
+            )
         )
         return True
 
-    def publish_shot(self, shot: Shot, latency_ms: float = 0.0, number: int | None = None) -> None:
-        stamp_ns = shot.frame.stamp_ns
-        if not self.announce(stamp_ns, shot.truth is not None, latency_ms, number):
+    def publish_shot(
+        self, shot: Shot, latency_ms: float = 0.0, number: int | None = None, fault: str | None = None
+    ) -> None:
+        """A frame with a `fault` must not move a vehicle."""
+        stamp_ns, frame_id = shot.frame.stamp_ns, shot.frame_id
+        if not self.announce(stamp_ns, shot.truth is not None, latency_ms, number, frame_id):
             return
-        if shot.intrinsics:
-            self._infos.publish(convert.camera_info_message(shot.intrinsics, stamp_ns))
-        self._images.publish(convert.image_message(shot.frame))
+        if self._cmd_vel and launcher.state != "running":
+            fault = f"the launcher is {launcher.state}"
+        if fault:
+            self._note(fault)
+            if self._cmd_vel:  # were it to see the frame, the controller would take its request for obeyed
+                return
+        else:
+            self._fresh_s, self.trouble = time.monotonic(), ""
+            self._gate.saw_frame(stamp_ns, self._fresh_s)
+        if shot.intrinsics or self._had_intrinsics:  # or the controller would go on with the last ones
+            self._infos.publish(convert.camera_info_message(shot.intrinsics, stamp_ns, frame_id))
+            self._had_intrinsics = True
+        self._images.publish(convert.image_message(shot.frame, frame_id))
         if self._twins and shot.clean is not None:
-            self._twins.publish(convert.image_message(Frame(stamp_ns, shot.clean)))
+            self._twins.publish(convert.image_message(Frame(stamp_ns, shot.clean), frame_id))
         if shot.truth:
             self._truth.publish(String(data=to_json(TruthRecord(stamp_ns=stamp_ns, truth=shot.truth))))
 
@@ -114,6 +141,14 @@ class SourceNode(StageNode):
             with contextlib.suppress(TimeoutError):
                 self._cmd_vel.publisher.wait_for_all_acked(Duration(seconds=0.5))
 
+    def _note(self, fault: str) -> None:
+        """One stale frame among fresh ones is nothing to speak of."""
+        if time.monotonic() - self._fresh_s >= TIMEOUT_S / 2:
+            if not self.trouble and time.monotonic() - self._said_s >= 1:
+                self._said_s = time.monotonic()
+                self.get_logger().warning(f"{'stopping' if self._cmd_vel else 'this would stop a vehicle'}: {fault}")
+            self.trouble = fault
+
     def _on_ready(self, message: String) -> None:
         self._awaited.discard(message.data)
         if self.count_publishers(self._images.topic_name) > 1 and not self.everyone_ready.is_set():
@@ -130,7 +165,7 @@ class SourceNode(StageNode):
 
     def _on_request(self, message: TwistStamped) -> None:
         command = self._gate.request(convert.command_of(message.twist), messages.stamp_ns(message), time.monotonic())
-        if command and self._cmd_vel and not self.over:
+        if command and self._cmd_vel and not self.over and launcher.state == "running":
             self._cmd_vel.send(command)
 
     def watch(self) -> None:

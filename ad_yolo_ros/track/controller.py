@@ -12,8 +12,9 @@ from ad_yolo_ros.core.frames import STOP, Command, Intrinsics
 from ad_yolo_ros.core.limits import MAX_PIXELS
 from ad_yolo_ros.core.records import ControlRecord, DetectRecord, elapsed_ms
 from ad_yolo_ros.core.settings import Settings
+from ad_yolo_ros.track.clearance import Clearance
 from ad_yolo_ros.track.identity import TargetTracker
-from ad_yolo_ros.track.ranging import range_and_bearing
+from ad_yolo_ros.track.ranging import is_cut_below, range_and_bearing
 
 RANGE_GAIN_PER_S = 0.6
 BEARING_GAIN_PER_S = 2.0
@@ -23,7 +24,7 @@ RESPONSE_S = 0.45
 
 
 class Controller:
-    """Asks for the target's estimated speed, plus a share of the range error."""
+    """Asks for the target's estimated speed, plus a share of the range error, and never more than it can stop from."""
 
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
@@ -34,6 +35,7 @@ class Controller:
         self._command = STOP
         self._own_mps = self._target_mps = 0.0
         self._range_m: float | None = None
+        self._clearance = Clearance(settings)
 
     def __call__(self, seen: DetectRecord, camera: Intrinsics | None) -> ControlRecord:
         """Without intrinsics it tracks, and asks for no motion. A box that is not within the frame is no detection."""
@@ -52,8 +54,11 @@ class Controller:
         self._own_mps += (self._command.forward_mps - self._own_mps) * dt_s / RESPONSE_S
         if box is None or camera is None:
             self._command, self._range_m, self._target_mps = STOP, None, 0.0
+            self._clearance.update(0.0, 0.0, dt_s)
         else:
             measured_m, bearing = range_and_bearing(box, camera.resized(*seen.size), self._settings)
+            unmeasured = state == "coasting" or is_cut_below(box, seen.size[1])
+            self._clearance.update(None if unmeasured else measured_m, self._command.forward_mps, dt_s)
             range_m = self._observe(None if state == "coasting" else measured_m, dt_s)
             self._command = self._follow(range_m, bearing, dt_s, blind=state == "coasting")
         return ControlRecord(
@@ -76,6 +81,7 @@ class Controller:
         settings, last_mps = self._settings, self._command.forward_mps
         speed = (self._target_mps + RANGE_GAIN_PER_S * (range_m - settings.distance_m)) * math.cos(bearing)
         speed = min(speed, last_mps if blind else max(last_mps, 0) + settings.max_accel_mps2 * dt_s)
+        speed = min(speed, self._clearance.safe_speed_mps)
         slowest = 0.0 if settings.vehicle_kind == "car" else -settings.max_speed_mps / 4  # it cannot see behind
         yaw_rps = np.clip(BEARING_GAIN_PER_S * bearing, -settings.max_yaw_rate_rps, settings.max_yaw_rate_rps)
         return Command(forward_mps=float(np.clip(speed, slowest, settings.max_speed_mps)), yaw_rps=float(yaw_rps))

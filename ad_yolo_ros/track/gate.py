@@ -10,6 +10,8 @@ from ad_yolo_ros.core.frames import STOP, Command
 from ad_yolo_ros.core.settings import Settings
 
 TIMEOUT_S = 0.3
+BLIND_S = 0.35
+"""Since the last fresh frame. Its request may come late, and must not put the stop off."""
 
 
 def clamp(command: Command, settings: Settings) -> Command:
@@ -44,5 +46,7 @@ class Gate:
         return clamp(command, self._settings)
 
     def timed_out(self, now_s: float) -> bool:
-        """True while requests that once came have stopped coming."""
-        return self._passed_s is not None and now_s - self._passed_s >= TIMEOUT_S
+        """True while requests that once came have stopped coming, or frames have."""
+        if self._passed_s is None:
+            return False
+        return now_s - self._passed_s >= TIMEOUT_S or now_s - self._frames[-1][1] >= BLIND_S

@@ -16,6 +16,11 @@ FOOT_TO_CENTRE = 0.4
 _NEAR_M = np.geomspace(0.2, 500, 200)
 
 
+def is_cut_below(box: Box, image_height: int) -> bool:
+    """Then nothing tells how near the vehicle is, only how near it is at least."""
+    return box.y2 >= image_height - max(2, 0.02 * box.height)
+
+
 def range_and_bearing(box: Box, camera: Intrinsics, settings: Settings) -> tuple[float, float]:
     """Metres over the ground to the vehicle's centre, and radians to the left.
 
@@ -32,7 +37,7 @@ def range_and_bearing(box: Box, camera: Intrinsics, settings: Settings) -> tuple
     near_m = _near_end_m(foot, top, depth_m, settings)
     if box.y1 <= 2 and foot > 0.01:  # cut off at the top, so its height means nothing
         near_m = min(near_m, height_m / math.tan(foot))
-    if box.y2 >= camera.height - 2 and foot > 0:  # cut off by the frame, so nearer than either cue says
+    if is_cut_below(box, camera.height) and foot > 0:  # cut off by the frame, so nearer than either cue says
         near_m = 0.8 * min(near_m, height_m / math.tan(foot))
     right, down = (box.centre[0] - camera.cx) / camera.fx, (box.centre[1] - camera.cy) / camera.fy
     bearing = math.atan2(-right, math.cos(pitch) - down * math.sin(pitch))

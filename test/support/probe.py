@@ -1,8 +1,10 @@
 """A real rclpy node in the test's own process: a camera, a vehicle's base and a `ros2 param set`."""
 
+import os
 import threading
 import time
 
+import numpy as np
 import rclpy
 from rcl_interfaces.srv import SetParameters
 from rclpy.executors import SingleThreadedExecutor
@@ -13,6 +15,13 @@ from sensor_msgs.msg import CameraInfo, Image
 from ad_yolo_ros.core.frames import Frame
 from ad_yolo_ros.nodes import convert
 from support.tools import wait_for
+
+
+def with_noise(image):
+    """No two frames of a real camera are the same."""
+    noisy = image.copy()
+    noisy[-8:] ^= np.frombuffer(os.urandom(noisy[-8:].size), np.uint8).reshape(noisy[-8:].shape) & 15
+    return noisy
 
 
 class Probe:
@@ -26,7 +35,7 @@ class Probe:
         self.node = rclpy.create_node("probe", context=self.context)
         self.executor = SingleThreadedExecutor(context=self.context)
         self.executor.add_node(self.node)
-        self.running, self.filming = True, True
+        self.running, self.filming, self.clients = True, True, {}
         self.thread = threading.Thread(target=self.spin)
         self.thread.start()
         return self
@@ -53,15 +62,19 @@ class Probe:
         return heard
 
     def film(self, shot, calibrated=True):
-        """Publishes the same picture on /cam/image_raw, ten times a second, while `filming`."""
+        """Publishes one scene on /cam/image_raw, ten times a second, while `filming`.
+
+        `stamp` gives each frame's stamp, and `picture` its pixels.
+        """
+        self.stamp, self.picture, self.camera = time.time_ns, lambda: with_noise(shot.frame.image), shot.intrinsics
         images = self.node.create_publisher(Image, "/cam/image_raw", 1)
         infos = self.node.create_publisher(CameraInfo, "/cam/camera_info", 1)
 
         def publish():
             if self.filming:
-                now = time.time_ns()
-                infos.publish(convert.camera_info_message(shot.intrinsics, now) if calibrated else CameraInfo())
-                images.publish(convert.image_message(Frame(now, shot.frame.image)))
+                now = self.stamp()
+                infos.publish(convert.camera_info_message(self.camera if calibrated else None, now))
+                images.publish(convert.image_message(Frame(now, self.picture()), "front_optical"))
 
         self.node.create_timer(0.1, publish)
 
@@ -71,7 +84,9 @@ class Probe:
         return future.result().results[0]
 
     def ask(self, node, name, value):
-        client = self.node.create_client(SetParameters, f"{node}/set_parameters")
+        if node not in self.clients:  # every node of the run keeps a record of each client
+            self.clients[node] = self.node.create_client(SetParameters, f"{node}/set_parameters")
+        client = self.clients[node]
         assert client.wait_for_service(60)
         time.sleep(0.5)  # the reply's way back is matched a moment after the request's way out
         return client.call_async(SetParameters.Request(parameters=[Parameter(name, value=value).to_parameter_msg()]))

@@ -97,3 +97,10 @@ def test_a_box_cut_by_the_top_of_the_frame_is_ranged_by_where_it_meets_the_groun
     foot_px = 240 + 600 * math.tan(math.atan(3.4 / 12) - math.radians(35))
     settings = parse({"camera_pitch_deg": 35, "camera_sway_deg": 5})
     assert range_and_bearing(Box(280, 0, 360, foot_px), CAMERA, settings)[0] == pytest.approx(12 + 1.8, rel=0.02)
+
+
+def test_a_slow_answer_to_the_last_frame_does_not_put_the_stop_off():
+    gate = Gate(parse({}))
+    gate.saw_frame(1, now_s=10.0)
+    assert gate.request(Command(1.0), 1, 10.29)
+    assert gate.timed_out(10.4)
