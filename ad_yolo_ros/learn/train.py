@@ -10,6 +10,7 @@ import cv2
 
 from ad_yolo_ros.core.errors import UserError
 from ad_yolo_ros.core.folders import finish, sha256
+from ad_yolo_ros.data.fingerprints import remember
 from ad_yolo_ros.learn.methods import AGAINST_PIXELS, METHODS
 from ad_yolo_ros.learn.network import write_onnx
 from ad_yolo_ros.learn.retention import retention
@@ -29,8 +30,8 @@ def check(recipe: Recipe) -> None:
         raise UserError(f"--kgat goes with method {', '.join(AGAINST_PIXELS)}")
     if (recipe.preset or recipe.select_on) and recipe.method in AGAINST_PATCHES:
         raise UserError(f"--preset and --select-on go with method standard, {', '.join(AGAINST_PIXELS)}")
-    if recipe.model and recipe.weights:
-        raise UserError("--model is for training from scratch; --weights bring their own")
+    if sum(map(bool, (recipe.model, recipe.backbone, recipe.weights))) > 1:
+        raise UserError("give one of --model (from scratch), --backbone (pretrained) and --weights (to go on from)")
 
 
 def train(recipe: Recipe, out: str | None) -> Path | None:
@@ -42,12 +43,20 @@ def train(recipe: Recipe, out: str | None) -> Path | None:
     cv2.setNumThreads(1)
     with joined_team() as team:
         training = Training(recipe, out, team)
+        if team.leads and recipe.method in METHODS:
+            examples = (example for part in training.corpus.parts for example in part.train)
+            training.start.args["made_on"] = remember(examples, training.start.args.get("made_on", ""))
         network = METHODS.get(recipe.method, train_segmenter)(training)
     if not team.leads:
         return None
     folder = training.folder
     if network:
-        write_onnx(network, folder / "model.onnx", False, sha256((folder / "model.pt").read_bytes()))
+        write_onnx(
+            network,
+            folder / "model.onnx",
+            False,
+            sha256((folder / "model.pt").read_bytes()),
+        )
     if network and recipe.weights:
         kept = retention(recipe.weights, str(folder / "model.onnx"), training.known, training.corpus.parts)
         (folder / "accuracy.json").write_text(json.dumps(kept, indent=2) + "\n")

@@ -10,6 +10,7 @@ from ad_yolo_ros.score.summary import Summary
 from ad_yolo_ros.track.gate import TIMEOUT_S
 
 FINISHED = "finished"
+HARMFUL_LOSS = 0.05
 
 
 def percent(rate: float | None) -> str:
@@ -64,11 +65,13 @@ def cautions(summary: Summary) -> list[str]:
         notes.append(
             f"The target was out of view in {percent(summary['no_target_share'])} of frames; recall leaves those out."
         )
+    if summary["threat_named"] and not summary["attacked"]:
+        notes.append("The threat never came on, so recall and track kept are not measured; see patch_start_s.")
     if summary["patch_coverage"] is not None and summary["patch_coverage"] < 0.95:
+        counting = "Recall and attack success count" if summary["format"] == 1 else "Attack success counts"
         notes.append(
-            f"The target bore the patch in only {percent(summary['patch_coverage'])} of the "
-            "frames with the attacker on. "
-            "Recall and attack success count those alone; track kept had the easier frames too."
+            f"The target bore the patch in only {percent(summary['patch_coverage'])} of the in-view frames from the "
+            f"onset on. {counting} those alone; the other figures have the rest too."
         )
     if summary["dropped"]:
         notes.append(f"{summary['dropped']} of {summary['frames']} frames were dropped, and are in no detection rate.")
@@ -90,7 +93,24 @@ def cautions(summary: Summary) -> list[str]:
         )
         if summary["settings"]["attack"] != "none":
             notes.append("The attack stayed aimed at the first weights, so it is no test of the later ones.")
+    notes += defence_cautions(summary["settings"]["defence"], summary["lost_to_defence"])
+    notes += summary.get("origin_cautions", ())
     return notes + model_cautions(summary) + patch_cautions(summary)
+
+
+def defence_cautions(defence: str, lost: float | None) -> list[str]:
+    """`lost` is the share of clean targets that the weights find alone, and miss behind the defence."""
+    return [
+        f"The defence {defence} harms clean recall: with no patch it loses {percent(lost)} of the targets, which the "
+        "same weights find without it. Attack success leaves those out."
+    ] * ((lost or 0) >= HARMFUL_LOSS)
+
+
+def format_cautions(summary: Summary) -> list[str]:
+    return [
+        "This run is of format 1: its recall under a threat is over patched frames alone, and its track kept counts "
+        "coasting, from 8 s whatever the onset. Run it again for today's figures."
+    ] * (summary["format"] == 1)
 
 
 def model_lines(summary: Summary) -> list[str]:
@@ -114,6 +134,11 @@ def patch_cautions(summary: Summary) -> list[str]:
         notes.append(
             f"The patch {summary['patch']} was not optimised through {settings['defence']}, so a high recall is no "
             f"evidence of robustness. For a real test, add --defence {settings['defence']} to ad-yolo patch."
+        )
+    elif (segmenter := summary.get("defence_sha256")) and segmenter != summary["patch_defence_sha256"]:
+        notes.append(
+            f"The patch {summary['patch']} is not known to be optimised through this PatchZero segmenter, so a high "
+            "recall is no evidence of robustness. For a real test, give ad-yolo patch the same --defence-weights."
         )
     if summary["patch_doubts"]:
         notes.append(f"The patch {summary['patch']} may be too weak to trust: {'; '.join(summary['patch_doubts'])}.")

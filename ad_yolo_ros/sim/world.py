@@ -3,12 +3,11 @@
 from __future__ import annotations
 
 import asyncio
+import cmath
 import math
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
-
-import numpy as np
 
 from ad_yolo_ros.core.pose import Pose
 from ad_yolo_ros.core.settings import Scenario
@@ -33,6 +32,7 @@ class World:
         self.renderer = renderer
         self.now_ns = time.time_ns()
         self.paused = False
+        self._idle_ns = 0
         self._wall_ns = time.monotonic_ns()
         self._task: _Task | None = None
         self._level: tuple[Scenario, int] | None = None
@@ -46,7 +46,7 @@ class World:
         self.is_car = scenario == "car-moving"
         self.spawn = self._town.spawn
         self.segment_ids = {name: 1 + index % 255 for index, name in enumerate([GROUND, SKY, *self._town.things])}
-        self.mount = Pose(0.3, 0, -1.4 if self.is_car else -0.15)
+        self.mount = Pose()
         self.reset()
 
     def reset(self) -> None:
@@ -75,13 +75,18 @@ class World:
         return self._town.things
 
     @property
+    def clock_ns(self) -> int:
+        """What stamps say. As in AirSim, a car's clock runs on through a pause, and a multirotor's does not."""
+        return self.now_ns + self._idle_ns
+
+    @property
     def age_ms(self) -> int:
         """Since the traffic was at its start."""
         return (self.now_ns - self._start_ns) // 1_000_000
 
     @property
     def camera(self) -> Pose:
-        return self.vehicle.camera_base.carrying(self.mount)
+        return self.vehicle.camera_base.carrying(self.vehicle.CAMERA_SOCKET).carrying(self.mount)
 
     def put(self, name: str, pose: Pose) -> None:
         """A thing that a client has placed stays there until the next reset."""
@@ -97,6 +102,8 @@ class World:
         wall_ns = time.monotonic_ns()
         if not self.paused:
             self.advance(min(wall_ns - self._wall_ns, 2_000_000_000))
+        elif self.is_car:
+            self._idle_ns += wall_ns - self._wall_ns
         self._wall_ns = wall_ns
 
     def advance(self, duration_ns: int) -> None:
@@ -133,10 +140,18 @@ class World:
         self._task = self.vehicle.goal = None
 
     def _touches(self, thing: Thing) -> bool:
-        here = self.vehicle.pose
+        """Whether the footprints overlap: two rectangles do unless a side of one parts them."""
+        here, there = self.vehicle.pose, thing.pose
         width, length, height = thing.size_m
-        if math.hypot(here.x - thing.pose.x, here.y - thing.pose.y) > width + length or -here.z > height:
+        gap = complex(there.x - here.x, there.y - here.y)
+        if abs(gap) > width + length + self.vehicle.LENGTH_M or -here.z > height:
             return False
-        ahead, right, _ = np.abs(thing.pose.rotation.T @ (here.position - thing.pose.position))
-        reach_m = 0.9 if self.is_car else 0.3
-        return bool(ahead < length / 2 + reach_m and right < width / 2 + reach_m)
+        cos, sin = abs(math.cos(there.yaw - here.yaw)), abs(math.sin(there.yaw - here.yaw))
+        own, other = (self.vehicle.LENGTH_M, self.vehicle.WIDTH_M), (length, width)
+        for yaw, (long, wide), (other_long, other_wide) in ((here.yaw, own, other), (there.yaw, other, own)):
+            seen = gap * cmath.rect(2, -yaw)
+            if abs(seen.real) >= long + cos * other_long + sin * other_wide:
+                return False
+            if abs(seen.imag) >= wide + sin * other_long + cos * other_wide:
+                return False
+        return True
