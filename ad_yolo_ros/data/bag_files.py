@@ -122,7 +122,7 @@ def _sqlite(path: Path, wanted: Collection[str] | None) -> Items:
     with contextlib.closing(sqlite3.connect(address, uri=True, check_same_thread=False)) as database:
         database.execute("pragma writable_schema=on")  # or a file that is shorter than its header says is refused
         rows = database.execute("select id, name, type, serialization_format from topics").fetchall()
-        topics = {int(number): Topic.of(*map(str, rest)) for number, *rest in rows}
+        topics = {int(number): Topic.of(str(name), str(kind), str(way)) for number, name, kind, way in rows}
         yield from topics.values()
         if numbers := [str(number) for number, topic in topics.items() if topic.name in (wanted or ())]:
             chosen = f"from messages not indexed where topic_id in ({','.join(numbers)}) order by id"

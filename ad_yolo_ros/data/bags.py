@@ -103,7 +103,8 @@ class Bag:
                 f"{self.clean_topic} has no frame of the same stamp and size as {self._topic} at {stamp_ns} ns"
             )
         camera = info and self._intrinsics(info, frame.size)
-        return Shot(frame, camera, record.truth if isinstance(record, TruthRecord) else None, clean)
+        truth = record.truth if isinstance(record, TruthRecord) else None
+        return Shot(frame, camera, truth, clean, picture.frame_id or topics.OPTICAL_FRAME)
 
     def _intrinsics(self, info: Any, size: tuple[int, int]) -> Intrinsics | None:
         """Recall needs none, so a calibration that does not fit is left out, and the frames are still scored."""

@@ -33,14 +33,12 @@ class ImageTopic:
         self._decoder: Any = None
         self._pending: dict[int, Picture] = {}
         self._parameter_sets = b""
-        self._packets = self._whole = 0
+        self._packets = self._damaged = 0
         self._started = False
 
     @property
     def fault(self) -> str:
-        if lost := self._packets - self._whole:
-            return f"{lost} of the {self._packets} frames of {self._name} are damaged, or come before a key frame"
-        return ""
+        return f"{self._damaged} frames of {self._name} are damaged" if self._damaged else ""
 
     def add(self, message: Any, logged_ns: int) -> Iterator[Picture]:
         """The pictures that this message completes, in the order in which they are shown."""
@@ -74,7 +72,7 @@ class ImageTopic:
                 continue
             if frame.key_frame or not self._decoder.has_b_frames:
                 yield from [self._pending.pop(earlier) for earlier in list(self._pending) if earlier < frame.pts]
-            self._whole += not frame.is_corrupt
+            self._damaged += frame.is_corrupt
             yield self._pending.pop(frame.pts)._replace(image=image_from(frame, self._name))
 
     def _codec(self, message: Any) -> str:

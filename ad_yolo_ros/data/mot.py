@@ -124,7 +124,7 @@ def _labels(path: Path, rows: list[Row], column: int, is_visdrone: bool, target:
     own = lines_of(listed) if listed.is_file() and listed != path else []
     names = name_map(own or (visdrone.NAMES if is_visdrone else MOT_CLASSES), classes_named(target))
     numbered: dict[float | str, str] = dict(enumerate(map(names.__getitem__, own or names), start=1))
-    numbered |= name_map({each for each in given if isinstance(each, str)}, classes_named(target))
+    numbered.update(name_map({each for each in given if isinstance(each, str)}, classes_named(target)).items())
     # MOT15 has a position in the world in the eighth to tenth of its columns.
     are_positions = column == 7 and not is_visdrone and all(len(row.cells) == 10 for row in rows)
     named_by_list = any(is_among(names[name], target) for name in own) and set(given) <= numbered.keys()

@@ -48,7 +48,8 @@ class Recording:
             shots = video_shots(path, self.faults)
         first, _, last = settings.frames.partition(":")
         self._last = int(last) if last else None
-        self._shots = itertools.islice(enumerate(shots, start=1), max(int(first or 1), 1) - 1, self._last)
+        self._skipped = max(int(first or 1), 1) - 1
+        self._shots = itertools.islice(enumerate(shots, start=1), self._skipped, self._last)
         self._first = next((pair for pair in self._shots if pair[1]), None)
         if self._first is None:
             part = f" in {settings.frames}" if settings.frames else ""
@@ -57,7 +58,7 @@ class Recording:
     def __iter__(self) -> Iterator[tuple[int, Shot]]:
         assert self._first is not None
         stamper = Stamper(self._settings.period_ns)
-        end_ns, count, size, whole = None, 0, (0, 0), True
+        end_ns, count, given, size, whole = None, 0, 0, (0, 0), True
         for number, shot in itertools.chain([self._first], self._shots):
             if shot:
                 frame = replace(shot.frame, stamp_ns=stamper(shot.frame.stamp_ns))
@@ -67,6 +68,10 @@ class Recording:
                     break
                 truth = self._truth.at(number, size) if self._truth else shot.truth
                 yield number, replace(shot, frame=frame, truth=truth)
+                given += 1
             count = number
+        if lost := count - self._skipped - given:
+            start = f"; the first that can is {self._first[0]}" if self._first[0] > self._skipped + 1 else ""
+            self.faults.append(f"{lost} frames of '{self._settings.source}' cannot be decoded{start}")
         if self._truth and (fault := self._truth.misfit(count, size, whole and count != self._last)):
             self.faults.append(fault)

@@ -25,7 +25,7 @@ def eight_bit(pixels: NDArray[Any]) -> Image:
 
     A range of under 255 counts is centred and not stretched, so a blank view does not become noise.
     """
-    counts = pixels if pixels.dtype == np.uint16 else _as_counts(pixels)
+    counts: NDArray[Any] = pixels if pixels.dtype == np.uint16 else _as_counts(pixels)
     low, high = _range(_without_telemetry(counts))
     levels = np.arange(int(counts.max()) + 1) if counts.dtype == np.uint16 else counts
     greys = (levels - (low + high) / 2) * 255 / max(high - low, 255) + 127.5

@@ -92,7 +92,7 @@ def _cause(error: av.FFmpegError) -> str:
     return "it does not answer" if isinstance(error, av.ExitError) else str(error.strerror)
 
 
-def image_from(frame: av.VideoFrame, name: str) -> Image:
+def image_from(frame: Any, name: str) -> Image:
     """Upright. Grey of more than 8 bits is thermal, as it is in a file or on a topic."""
     layout, bits = frame.format, frame.format.components[0].bits
     if layout.name.startswith("gray") and bits > 8:

@@ -94,14 +94,17 @@ def write_bag(path, kind, text, sent, ros=2, wire=None):
 def test_a_video_topic_gives_each_frame_with_its_own_stamp(kind, text, encoder, name, ros, wire, tmp_path):
     bag = write_bag(tmp_path / name, kind, text, packets(encoder, b_frames=2), ros, wire)
     assert read(bag) == (in_step(NUMBERS), [])
-    assert [shot.frame.stamp_ns / 1e9 for _, shot in Recording(parse({"source": str(bag)}))] == NUMBERS
+    stamps = [(shot.frame.stamp_ns / 1e9, shot.frame_id) for _, shot in Recording(parse({"source": str(bag)}))]
+    assert stamps == [(number, "eye") for number in NUMBERS]
 
 
 @pytest.mark.parametrize(("text", "encoder"), [("h264", "libx264"), ("hevc", "libx265")])
 def test_frames_before_the_first_key_frame_keep_their_numbers_and_are_reported(text, encoder, tmp_path):
     found, (fault,) = read(write_bag(tmp_path / "a.mcap", COMPRESSED, text, packets(encoder)[2:]))
     assert found == {number - 2: number for number in range(6, COUNT + 1)}
-    assert "3 of the 18 frames" in fault
+    assert fault.startswith("3 frames")
+    later = Recording(parse({"source": str(tmp_path / "a.mcap"), "frames": "4:"}))
+    assert (len(list(later)), later.faults) == (15, [])
 
 
 def test_parameter_sets_in_a_message_of_their_own_are_no_frame(tmp_path):
@@ -129,9 +132,8 @@ def test_parameter_sets_in_a_message_of_their_own_are_no_frame(tmp_path):
 )
 def test_a_whole_video_has_no_faults_and_a_cut_one_has(name, encoder, options, tmp_path):
     with av.open(str(tmp_path / name), "w", options=options) as container:
-        stream = container.add_stream(
-            encoder, rate=10, options={"qmax": "12" if "264" in encoder else "3"}, width=96, height=64
-        )
+        quality = {"qmax": "3"} if encoder in ("mpeg4", "wmv2", "mpeg2video") else {}
+        stream = container.add_stream(encoder, rate=10, options=quality, width=96, height=64)
         for frame in (*frames(), None):
             container.mux(stream.encode(frame))
     assert read(tmp_path / name) == (in_step(NUMBERS), [])
