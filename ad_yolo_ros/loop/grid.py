@@ -36,7 +36,8 @@ def combinations(given: Mapping[str, Any], several: Collection[str]) -> list[Set
     """Settings for every choice among the values of `several`."""
     values = stated(given, several)
     names = [name for name in several if name in values]
-    return [parse(values | dict(zip(names, each, strict=True))) for each in itertools.product(*map(values.get, names))]
+    choices = itertools.product(*(values[name] for name in names))
+    return [parse(values | dict(zip(names, each, strict=True))) for each in choices]
 
 
 def with_scenarios(values: Mapping[str, Any]) -> dict[str, Any]:

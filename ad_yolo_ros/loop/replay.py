@@ -14,7 +14,7 @@ from ad_yolo_ros.core.errors import UserError, reason
 from ad_yolo_ros.core.folders import new_folder
 from ad_yolo_ros.core.frames import Shot
 from ad_yolo_ros.core.progress import progress
-from ad_yolo_ros.core.settings import Settings
+from ad_yolo_ros.core.settings import PATCH_PGD, Settings
 from ad_yolo_ros.data.recordings import Recording
 from ad_yolo_ros.loop.stages import Models, Pipeline, check_threat, is_attacked
 from ad_yolo_ros.score.summary import RATES
@@ -38,7 +38,8 @@ def replay(settings: Settings, controls: bool = True) -> Path:
     models = Models(settings, side_by_side=True)
     folder = new_folder(settings.out, "replay")
     main = Pipeline(settings, folder, models, recording.has_truth)
-    plain = {name: settings.but(patch=name) for name in CONTROLS if patch and patch.name not in CONTROLS}
+    is_optimised = settings.attack == PATCH_PGD or (patch is not None and patch.name not in CONTROLS)
+    plain = {name: settings.but(patch=name, attack="none") for name in CONTROLS if is_optimised}
     plain |= {CONTROL: settings.but(attack=CONTROL)} if settings.attack in BOUNDED else {}
     others = {
         name: Pipeline(

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import asdict, replace
@@ -95,7 +96,7 @@ class RunLog:
             return None
         if row.clean_outcome == "detected":
             return False
-        target = facts.truth.box if facts.truth else facts.attack and facts.attack.located
+        target = facts.truth.box if facts.truth else facts.attack.located if facts.attack else None
         found = self._clean_pass.undefended(facts, hurry)
         if found is None or target is None:
             return None
@@ -120,6 +121,11 @@ class RunLog:
             **patch_facts(self._patch),
             "defence_sha256": self._segmenter,
             "origin_cautions": self._origins.cautions,
-            "settings": self._settings.model_dump(),
+            "settings": self._settings.model_dump() | {"source": _without_login(self._settings.source)},
             "versions": self._versions,
         }
+
+
+def _without_login(source: str) -> str:
+    """A report gets passed around, and a camera's URL often holds its password."""
+    return re.sub(r"^(\w+://)[^/]*@", r"\1", source)

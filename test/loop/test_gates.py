@@ -54,6 +54,14 @@ def test_a_gate_sets_the_exit_status_and_leaves_the_report(command, tmp_path, wo
     assert (tmp_path / "out/report.html").exists()
 
 
+def test_a_patch_made_anew_for_each_frame_is_a_threat_with_squares_as_controls(command, tmp_path):
+    status, errors = command(
+        "replay {frames} --truth {truth} --attack patch-pgd --attack-steps 1 --frames :1 --fail-under 0"
+    )
+    assert status == 0, errors
+    assert list(summary(tmp_path / "out")["controls"]) == ["grey", "noise"]
+
+
 @pytest.mark.parametrize("source", ["rtsp://127.0.0.1:1/a//b?c=1", "/dev/video99"])
 def test_replay_hands_a_camera_to_the_reader_as_it_was_typed(monkeypatch, capsys, source):
     def refuse(settings):

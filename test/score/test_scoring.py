@@ -169,6 +169,10 @@ def test_names_stay_text_in_the_report_and_the_table(score, tmp_path):
     assert "<script>" not in (tmp_path / "report.html").read_text()
 
 
+def test_a_cameras_password_stays_out_of_the_summary(score):
+    assert score([], source="rtsp://me:se@cret@127.0.0.1:1/a@b")["settings"]["source"] == "rtsp://127.0.0.1:1/a@b"
+
+
 def test_the_clean_pass_uses_the_weights_that_saw_the_frame(shot, tmp_path):
     settings, path = parse({}), shutil.copy(ROOT / "models/ad-yolo-plus/model.onnx", tmp_path)
     locator, swapped = Detector("baseline", settings), Detector(path, settings)
