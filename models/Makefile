@@ -83,7 +83,7 @@ $(WORK)/heat/data.yaml: | $(AD_YOLO)
 $(WORK)/heat2/data.yaml: | $(AD_YOLO)
 	$(RUN) record --camera thermal --seed 6200 --rounds 150 --views 10 --distance-m 12 --out heat2
 $(WORK)/thermal-baseline/recipe.json: $(WORK)/heat/data.yaml $(WORK)/heat2/data.yaml
-	$(RUN) train --method standard --weights baseline --data heat heat2 --input-size 256x192 --steps 2200 --seed 12 --out thermal-baseline
+	$(RUN) train --method standard --weights $(abspath yolo-sim/model.pt) --data heat heat2 --input-size 256x192 --steps 2200 --seed 12 --out thermal-baseline
 MTD := train --method mtd --weights ./thermal-baseline --data heat heat2 --batch 12 --steps 1500 --seed 13
 $(WORK)/kgat/recipe.json: $(WORK)/thermal-baseline/recipe.json
 	$(RUN) $(MTD) --kgat --out kgat

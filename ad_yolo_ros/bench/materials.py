@@ -10,6 +10,7 @@ import cv2
 import numpy as np
 
 from ad_yolo_ros.core.errors import UserError
+from ad_yolo_ros.core.folders import shipped
 from ad_yolo_ros.core.settings import SCENARIOS, Settings, parse
 from ad_yolo_ros.data.samples import sample_images
 from ad_yolo_ros.detect.export import export
@@ -40,15 +41,16 @@ class Materials:
 
 
 def materials(settings: Settings, data: Path | None, size: tuple[int, int], folder: Path) -> Materials:
-    """With no weights given, the shipped baseline: widened to YOLOv8n, if the training extra is there to do it."""
+    """With no weights given: `yolo-sim` widened to YOLOv8n, or without the training extra, `baseline`."""
     given = settings.weights or "baseline"
     if weights_file(given).suffix.lower() == ".engine":
         raise UserError("bench builds its own engines; pass the ONNX or .pt file")
     checkpoint = openvino = int8 = ""
     if not obstacle("torch") and Path(given).suffix.lower() != ".onnx":
-        stock, checkpoint = importlib.import_module("ad_yolo_ros.learn.stock"), str(folder / "model.pt")
-        stock.write_weights(trainable_file(given), not settings.weights, size, Path(checkpoint))
-        if settings.runtime == "openvino":
+        stock = importlib.import_module("ad_yolo_ros.learn.stock")
+        own = trainable_file(given) if settings.weights else shipped("models") / "yolo-sim/model.pt"
+        checkpoint = stock.write_weights(own, not settings.weights, size, folder / "model.pt")
+        if checkpoint and settings.runtime == "openvino":
             openvino = stock.own_openvino_export(Path(checkpoint), size)
     if data is None:
         worlds = [parse({"scenario": each, "seed": SEED, "out": str(folder / "data")}) for each in SCENARIOS]
@@ -61,5 +63,5 @@ def materials(settings: Settings, data: Path | None, size: tuple[int, int], fold
     if settings.runtime != "torch" and not model.precision:
         int8 = str(folder / "int8.onnx")
         list(export(source.but(out=int8), data, True, fixed))
-    name = f"{given}, widened to YOLOv8n" if checkpoint and not settings.weights else given
+    name = "yolo-sim, widened to YOLOv8n" if checkpoint and not settings.weights else given
     return Materials(name, data, folder / "frames.npy", len(images), onnx, int8, checkpoint, openvino)

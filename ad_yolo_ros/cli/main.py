@@ -182,7 +182,7 @@ def build_parser() -> Parser:
     export.add_argument("--out", help="A .onnx or .engine file, or a folder. [the cache; for --int8, NAME-int8.onnx]")
 
     bench = command("bench", ["out", "runtime"])
-    bench.add_argument("--weights", help="For the nodes; the peer needs a .pt file. [baseline, widened to YOLOv8n]")
+    bench.add_argument("--weights", help="For the nodes; the peer needs a .pt file. [yolo-sim, widened to YOLOv8n]")
     bench.add_argument("--data", help="Images, a video or a bag that shows the model's classes. [the simulator]")
     bench.add_argument("--input-size", type=input_size, default=(256, 320), help="WIDTHxHEIGHT. [320x256]")
     bench.add_argument("--frames", dest="count", type=count, default=500, help="In each measurement. [500]")

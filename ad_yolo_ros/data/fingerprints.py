@@ -4,11 +4,13 @@ from __future__ import annotations
 
 import base64
 from collections.abc import Iterable
+from concurrent.futures import ThreadPoolExecutor
 
 import cv2
 import numpy as np
 
 from ad_yolo_ros.core.frames import Image
+from ad_yolo_ros.core.machine import cores
 from ad_yolo_ros.data.example import Example
 from ad_yolo_ros.data.samples import spread
 
@@ -28,7 +30,8 @@ def fingerprint(image: Image) -> bytes:
 
 def remember(examples: Iterable[Example], earlier: str = "") -> str:
     """As text. `earlier` is what the starting weights remembered."""
-    new = (fingerprint(each.image()) for each in spread(list(examples), MAX_KEPT))
+    with ThreadPoolExecutor(cores()) as pool:
+        new = list(pool.map(lambda each: fingerprint(each.image()), spread(list(examples), MAX_KEPT)))
     prints = dict.fromkeys([*map(bytes, Memory(earlier).prints), *filter(None, new)])
     return base64.b64encode(b"".join(spread(list(prints), MAX_KEPT))).decode()
 

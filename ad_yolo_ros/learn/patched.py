@@ -38,18 +38,19 @@ def from_pool(rng: Generator, crop: Crop, pool: PatchPool, target: str) -> list[
     """Ours: mostly the patches that beat the network just now, at any size and place, on the targets and off them."""
 
     def put(place: Box, angle_deg: float, under: Box | None) -> list[Box]:
-        """A piece of the scene only hides things. Were it a `patch`, so would be every poster and window."""
-        if (luck := rng.random()) >= (0.18 if under else 0.08):  # off the target, a square of car is not a car
+        """Off the target, a piece of a scene is neither a car nor a patch, or so would every poster and window be."""
+        luck = rng.random()
+        if luck >= 0.08:
             return [_paste(crop, choose(under, luck), place, angle_deg)]
-        _paste(
-            crop, _camouflage(rng, crop, under, place) if under and luck < 0.08 else pool.cutting(rng), place, angle_deg
-        )
+        _paste(crop, _camouflage(rng, crop, under, place) if under else pool.cutting(rng), place, angle_deg)
         return []
 
     def choose(under: Box | None, luck: float) -> Image:
-        if luck < 0.62:  # as it is: turned or tinted, it would no longer be adversarial
+        if under and luck < 0.2:
+            return pool.cutting(rng) if luck < 0.14 else _varied(rng, pool.cutting(rng))
+        if luck < 0.6:  # as it is: turned or tinted, it would no longer be adversarial
             return _any_of(rng, pool.fresh(Box(*(edge / crop.scale for edge in under)) if under else None))
-        if luck < 0.88:
+        if luck < 0.85:
             return _any_of(rng, pool.patches) if rng.random() < 0.6 else _varied(rng, _any_of(rng, pool.patches))
         return pattern(rng)
 

@@ -10,16 +10,21 @@ from typing import Any
 
 import torch
 from ultralytics import YOLO
+from ultralytics.nn.tasks import DetectionModel
 
 from ad_yolo_ros.core.frames import Image
 from ad_yolo_ros.learn.network import read_network, write_checkpoint
 from ad_yolo_ros.learn.widen import as_yolov8n
 
 
-def write_weights(source: Path, widen: bool, size: tuple[int, int], path: Path) -> None:
+def write_weights(source: Path, widen: bool, size: tuple[int, int], path: Path) -> str:
+    """Returns the path, or nothing for a network that Ultralytics cannot load."""
     network = as_yolov8n(read_network(source)) if widen else read_network(source)
+    if not isinstance(network, DetectionModel):
+        return ""
     network.args = {**network.args, "imgsz": list(size)}
     write_checkpoint(network, path)
+    return str(path)
 
 
 def own_openvino_export(weights: Path, size: tuple[int, int]) -> str:
