@@ -7,6 +7,7 @@ import math
 from ad_yolo_ros.core.errors import UserError
 from ad_yolo_ros.core.settings import Settings
 from ad_yolo_ros.core.sizes import size_of
+from ad_yolo_ros.track.ranging import SIZE_DOUBT
 
 REACTION_S, BRAKING_MPS2 = 0.5, 4.5
 """The vehicle is taken to brake at least this hard, this long after a frame."""
@@ -26,13 +27,16 @@ class Clearance:
     """Assumes the worst: that the target has stood still since its range was measured, and that we slow down late."""
 
     def __init__(self, settings: Settings) -> None:
-        self._nearest_m = _reach_m(settings) + SPARE_M
+        self._nearest_m, self._distance_m = _reach_m(settings) + SPARE_M, settings.distance_m
         self._room_m = self._rolling_mps = 0.0
 
     def update(self, range_m: float | None, requested_mps: float, dt_s: float) -> None:
         slowing_mps2 = min(BRAKING_MPS2, (self._rolling_mps - requested_mps) / ROLLING_S)
         self._rolling_mps = max(requested_mps, self._rolling_mps - slowing_mps2 * dt_s, 0.0)
-        self._room_m = self._room_m - self._rolling_mps * dt_s if range_m is None else range_m - self._nearest_m
+        if range_m is None:
+            self._room_m -= self._rolling_mps * dt_s
+        else:
+            self._room_m = range_m - self._nearest_m - SIZE_DOUBT * max(0.0, range_m - self._distance_m)
 
     @property
     def safe_speed_mps(self) -> float:
