@@ -7,6 +7,7 @@ from collections.abc import Sequence
 
 from matplotlib.figure import Figure
 
+from ad_yolo_ros.core.settings import PATCH_PGD
 from ad_yolo_ros.score.plots import BLUE, GREEN, plain, svg
 from ad_yolo_ros.score.results import label, shown_settings
 from ad_yolo_ros.score.summary import Summary
@@ -41,7 +42,7 @@ def sweeps(results: Sequence[Summary]) -> dict[str, bytes]:
 
 def _depends_on(result: Summary, setting: str) -> bool:
     if setting == "patch_ratio":
-        return result["patch"] != "none" or result["attack"] == "patch-pgd"
+        return result["patch"] != "none" or result["attack"] == PATCH_PGD
     return setting != "budget" or result["attack"] != "none"
 
 

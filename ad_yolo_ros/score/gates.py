@@ -14,11 +14,11 @@ from ad_yolo_ros.score.verdict import FINISHED
 CAMPAIGN = campaigns.FIGURES
 REPLAY = (
     "recall", "clean_recall", "attack_success_rate", "patch_coverage", "patch_recall", "false_alert_rate",
-    "phantom_rate", "false_positives_per_frame", "no_target_share",
+    "phantom_rate", "false_positives_per_frame", "no_target_share", "lost_to_defence",
 )  # fmt: skip
 EVALUATION = (
     "recall", "attack_success_rate", "lost_predictions", "false_positives_per_frame", "target_ap50", "patch_ap50",
-    "map50", "map75", "map50_95",
+    "map50", "map75", "map50_95", "false_alert_rate", "lost_to_defence",
 )  # fmt: skip
 OCCASIONAL = ("lost_predictions",)
 """A round in which the attack always beats the undefended weights has none, and that hides no failure."""
