@@ -128,7 +128,7 @@ class Settings(BaseModel):
         3.4, "The camera's height above the ground. 1.4 on a car. A topic needs it, to drive.", gt=0
     )
     camera_pitch_deg: float = _field(
-        13.0,
+        14.0,
         "How far the camera looks down. 4 on a car; less with a wider lens. A topic needs it, to drive.",
         ge=-30,
         le=80,
@@ -307,7 +307,7 @@ def _situational_defaults(values: Mapping[str, Any]) -> dict[str, Any]:
         defaults |= {"vehicle_kind": "car", "camera_height_m": 1.4, "camera_pitch_deg": 4.0, "scenario": "car-moving"}
     else:
         with contextlib.suppress(KeyError, TypeError, ValueError):  # a wider lens sees the near ground with less tilt
-            defaults["camera_pitch_deg"] = 21 - min(80, max(10, float(values["fov_deg"]))) / 5
+            defaults["camera_pitch_deg"] = 22 - min(80, max(10, float(values["fov_deg"]))) / 5
     if size := size_of(str(values.get("target", ""))):
         defaults |= {f"target_{name}": metres for name, metres in size._asdict().items()}
     if values.get("placement") == "off-centre":

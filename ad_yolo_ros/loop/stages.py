@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import replace
 from pathlib import Path
 
+from ad_yolo_ros.airsim.target import check_target
 from ad_yolo_ros.attack.attacker import Attacker
 from ad_yolo_ros.attack.patches import patch_of
 from ad_yolo_ros.attack.perturbations import check_attack
@@ -27,6 +28,7 @@ from ad_yolo_ros.track.controller import Controller
 def check(settings: Settings) -> Plan:
     """Finds what is wrong with weights, patch or runtime, and builds engines, before anything else is started."""
     check_distance(settings)
+    check_target(settings)
     choose_runtime(settings.runtime)
     filter_of(settings)
     check_threat(settings)
