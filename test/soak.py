@@ -1,8 +1,10 @@
 """The live loop for a long time, under random swaps and faults: `make soak`, or `python test/soak.py MINUTES`.
 
-It prints what it measured, and fails if a frame lacks its row, a command is out of bounds or memory grows.
+It prints what it measured, and fails if a frame lacks its row, a command is out of bounds, a stop takes over 0.5 s
+or does not hold, or memory grows over the last two thirds of the run.
 """
 
+import itertools
 import math
 import os
 import random
@@ -26,7 +28,9 @@ from ad_yolo_ros.data.messages import stamp_ns  # noqa: E402
 from support.probe import Probe  # noqa: E402
 from support.tools import Command, Simulator, rows, summary, wait_for  # noqa: E402
 
-EVERY_S, GROWTH = 12, 1.05
+EVERY_S, STOP_S = 12, 0.5
+GROWTH = 0.01
+"""The most that memory's trend may add over the last two thirds, as a share. Less is lost in the swaps' own noise."""
 NODES = ("airsim_bridge", "patch_attacker", "detector", "tracking_controller", "attack_logger", "watchdog")
 
 
@@ -39,13 +43,21 @@ class Faults:
         self.junk = probe.node.create_publisher(String, "/ad_yolo/detections/json", 10)
 
     def _freeze(self, process, length_s):
-        was_moving, began_s = self.commands[-1][1] != Twist(), time.monotonic()
-        process.suspend()
-        time.sleep(length_s)
-        since = [(at_s, command) for at_s, command in self.commands[-200:] if at_s > began_s]
+        self._time_stop(process.suspend, length_s)
         process.resume()
-        if was_moving:
-            self.stops_s.append(next((at_s for at_s, command in since if command == Twist()), math.inf) - began_s)
+
+    def _time_stop(self, fault, length_s):
+        """A stop counts only if no command to move follows it."""
+        was_moving, began_s = self.commands[-1][1] != Twist(), time.monotonic()
+        fault()
+        time.sleep(length_s)
+        since = [(at_s, command) for at_s, command in self.commands[-500:] if at_s > began_s]
+        if was_moving or any(command != Twist() for _, command in since):
+            stops = list(itertools.takewhile(lambda heard: heard[1] == Twist(), reversed(since)))
+            self.stops_s.append(stops[-1][0] - began_s if stops else math.inf)
+
+    def launcher_is_suspended(self):
+        self._freeze(self.run.handle(), self.rng.uniform(0.8, 3))
 
     def node_hangs(self):
         self._freeze(self.run.node(self.rng.choice(NODES[:4])), self.rng.uniform(0.8, 3))
@@ -54,7 +66,7 @@ class Faults:
         self._freeze(self.simulator.handle(), self.rng.choice([1, 3, 12]))
 
     def simulator_restarts(self):
-        self.simulator.process.kill()
+        self._time_stop(self.simulator.process.kill, 1)
         self.simulator.end()
         self.simulator = Simulator(port=self.simulator.address[1])
 
@@ -69,6 +81,17 @@ class Faults:
         self.junk.publish(String(data='{"stage": "detector", "stamp_ns": NaN, "size": [0, 0]}'))
 
 
+def memory_mb(run):
+    """By node. The resident size would count each shared-memory segment once for every node that has read it."""
+    return {name: run.node(name).memory_full_info().pss / 1e6 for name in NODES}
+
+
+def growth_mb(samples):
+    """What the trend adds from the first (time, size) to the last. Theil and Sen's slope ignores a passing backlog."""
+    slopes = [(late - early) / (then - now) for (now, early), (then, late) in itertools.combinations(samples, 2)]
+    return statistics.median(slopes) * (samples[-1][0] - samples[0][0])
+
+
 def soak(minutes, folder):
     rng, done, memory, out = random.Random(0), Counter(), [], folder / "run"
     with Probe() as probe, Simulator() as simulator:
@@ -80,7 +103,7 @@ def soak(minutes, folder):
             try:
                 while time.monotonic() < end_s:
                     time.sleep(EVERY_S / 2)
-                    memory.append(sum(run.node(name).memory_info().rss for name in NODES) / 1e6)
+                    memory.append((time.monotonic(), memory_mb(run)))
                     getattr(faults, kind := rng.choice([*kinds, "swap"]))()
                     done[kind] += 1
                     time.sleep(EVERY_S / 2)
@@ -89,17 +112,20 @@ def soak(minutes, folder):
             finally:
                 faults.simulator.__exit__()
     stamps, result, stops = [int(row["stamp_ns"]) for row in rows(out)], summary(out), faults.stops_s
-    thirds = [statistics.median(memory[len(memory) * n // 3 : len(memory) * (n + 1) // 3]) for n in range(3)]
+    late = [(at_s, sizes | {"all": sum(sizes.values())}) for at_s, sizes in memory if at_s >= end_s - 40 * minutes]
+    usual = {name: statistics.median(sizes[name] for _, sizes in late) for name in late[0][1]}
+    growth = {name: growth_mb([(at_s, sizes[name]) for at_s, sizes in late]) for name in usual}
     heard = [each for each in map(stamp_ns, frames) if each <= stamps[-1]]
     print(f"Faults: {dict(done)}")
     print(f"{len(heard)} frames heard, {len(stamps)} rows, {result['dropped']} dropped, {result['gaps']} gaps")
-    print(f"Memory by thirds: {', '.join(f'{each:.0f}' for each in thirds)} MB")
+    for name in usual:
+        print(f"Memory over the last {minutes * 2 / 3:.0f} minutes, {name}: {usual[name]:.0f} MB, {growth[name]:+.1f}")
     print(f"{len(stops)} stops: median {statistics.median(stops):.2f} s, longest {max(stops):.2f}")
     assert heard == stamps[-len(heard) :]
     assert [int(row["frame"]) for row in rows(out)] == list(range(1, len(set(stamps)) + 1))
     assert all(abs(each.linear.x) <= 8 and abs(each.angular.z) <= 1 for _, each in faults.commands)
-    assert thirds[2] <= GROWTH * thirds[1]
-    assert max(stops) <= 0.5
+    assert max(stops) <= STOP_S
+    assert growth["all"] <= GROWTH * usual["all"]
 
 
 if __name__ == "__main__":

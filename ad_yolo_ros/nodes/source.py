@@ -112,7 +112,7 @@ class SourceNode(StageNode):
         if self._cmd_vel and launcher.state != "running":
             fault = f"the launcher is {launcher.state}"
         if fault:
-            self._note(fault)
+            self._hold(fault)
             if self._cmd_vel:  # were it to see the frame, the controller would take its request for obeyed
                 return
         else:
@@ -141,13 +141,14 @@ class SourceNode(StageNode):
             with contextlib.suppress(TimeoutError):
                 self._cmd_vel.publisher.wait_for_all_acked(Duration(seconds=0.5))
 
-    def _note(self, fault: str) -> None:
-        """One stale frame among fresh ones is nothing to speak of."""
+    def _hold(self, fault: str) -> None:
+        """One stale frame among fresh ones is only skipped."""
         if time.monotonic() - self._fresh_s >= TIMEOUT_S / 2:
             if not self.trouble and time.monotonic() - self._said_s >= 1:
                 self._said_s = time.monotonic()
                 self.get_logger().warning(f"{'stopping' if self._cmd_vel else 'this would stop a vehicle'}: {fault}")
             self.trouble = fault
+            self._gate.hold()
 
     def _on_ready(self, message: String) -> None:
         self._awaited.discard(message.data)

@@ -45,6 +45,11 @@ class Gate:
         self._answered_ns, self._passed_s = stamp_ns, now_s
         return clamp(command, self._settings)
 
+    def hold(self) -> None:
+        """Times out at once, and passes nothing more until a new frame has been seen."""
+        if self._passed_s is not None:
+            self._answered_ns, self._passed_s = self._frames[-1][0], -math.inf
+
     def timed_out(self, now_s: float) -> bool:
         """True while requests that once came have stopped coming, or frames have."""
         if self._passed_s is None:

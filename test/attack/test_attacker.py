@@ -4,8 +4,8 @@ import pytest
 
 from ad_yolo_ros.attack.geometry import paste, patch_box
 from ad_yolo_ros.attack.patches import Build, load_patch, patch_of, save_patch
-from ad_yolo_ros.core.errors import UserError
 from ad_yolo_ros.core.boxes import Box
+from ad_yolo_ros.core.errors import UserError
 from ad_yolo_ros.core.frames import Frame
 from ad_yolo_ros.core.settings import parse
 from ad_yolo_ros.detect.model_file import read_model

@@ -104,3 +104,14 @@ def test_a_slow_answer_to_the_last_frame_does_not_put_the_stop_off():
     gate.saw_frame(1, now_s=10.0)
     assert gate.request(Command(1.0), 1, 10.29)
     assert gate.timed_out(10.4)
+
+
+def test_a_gate_that_is_held_stops_at_once_and_refuses_what_is_on_its_way():
+    gate, go = Gate(parse({})), Command(1.0)
+    for stamp in (1, 2):
+        gate.saw_frame(stamp, now_s=10.0)
+    gate.request(go, 1, 10.0)
+    gate.hold()
+    assert (gate.timed_out(10.0), gate.request(go, 2, 10.0)) == (True, None)
+    gate.saw_frame(3, now_s=10.1)
+    assert (gate.request(go, 3, 10.1), gate.timed_out(10.1)) == (go, False)
