@@ -24,4 +24,4 @@ def painter_of(settings: Settings, ranked: bool = False) -> Painter | None:
         painter: Painter = pgd(model, settings, known, stops_early=not ranked)
         return painter
     patch = patch_of(settings)
-    return patch and (lambda image, target, _: patch.for_target(image, target))
+    return None if patch is None else lambda image, target, _: patch.for_target(image, target)

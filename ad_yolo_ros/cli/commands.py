@@ -54,9 +54,8 @@ def replay(arguments: Namespace) -> None:
     """Score a bag, video or image folder, frame by frame."""
     from ad_yolo_ros.loop.replay import replay
 
-    path = os.path.expanduser(arguments.source)
-    source = str(Path(path).absolute()) if os.path.exists(path) else path  # a URL is no path
-    folder = replay(parse(given(arguments) | {"source": source}), controls=not arguments.no_controls)
+    settings = parse(given(arguments) | {"source": _recording(arguments.source)})
+    folder = replay(settings, controls=not arguments.no_controls)
     print_run(folder)
     _enforce(gates.run_breach(read_summary(folder), _limits(arguments)))
 
@@ -139,7 +138,7 @@ def label(arguments: Namespace) -> None:
         arguments.classes, arguments.coarse, arguments.sure, arguments.input_size, tuple(arguments.split or SPLITS),
         arguments.every,
     )  # fmt: skip
-    settings = parse(given(arguments) | {"source": str(_optional_path(arguments.source))})
+    settings = parse(given(arguments) | {"source": _recording(arguments.source)})
     folder, counts, notes = label(settings, recipe)
     print(f"Boxes: {', '.join(f'{name} {count}' for name, count in counts.items()) or 'none'}.")
     for note in notes:
@@ -275,6 +274,11 @@ def _optional_path(text: str | None) -> Path | None:
     if path and not path.exists():
         raise UserError(f"'{text}' does not exist")
     return path
+
+
+def _recording(text: str) -> str:
+    path = os.path.expanduser(text)
+    return str(Path(path).absolute()) if os.path.exists(path) else path  # a URL is no path
 
 
 def _limits(arguments: Namespace) -> list[gates.Limit]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from pathlib import Path
 from typing import Any
 
@@ -58,3 +59,10 @@ class _Loader(getattr(yaml, "CSafeLoader", yaml.SafeLoader)):  # type: ignore[mi
             if isinstance(key.value, str) and values.setdefault(key.value, value.value) != value.value:
                 raise ValueError(f"'{key.value}' is given twice, the second time on line {key.start_mark.line + 1}")
         return super().construct_mapping(node, deep)
+
+    def construct_whole_number(self, node: Any) -> Any:
+        """YAML 1.1 reads 010 as 8 and 10:20 as 620. As text, they mean what they do in a flag."""
+        return node.value if re.search(r":|^[-+]?0\d", node.value) else self.construct_yaml_int(node)
+
+
+_Loader.add_constructor("tag:yaml.org,2002:int", _Loader.construct_whole_number)

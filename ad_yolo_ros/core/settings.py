@@ -272,9 +272,11 @@ def parse(given: Mapping[str, Any]) -> Settings:
 
     Their `model_fields_set` names what the user gave.
     """
-    values = dict(given)
+    values = {name: _as_typed(value) for name, value in given.items()}
     if values.get("params_file"):
-        values = read_params(Path(values["params_file"]).expanduser()) | values
+        values = read_params(Path(values["params_file"]).expanduser()) | {
+            name: value for name, value in values.items() if value is not None
+        }
     for name in values.keys() - Settings.model_fields.keys():
         near = difflib.get_close_matches(name, Settings.model_fields, n=1)
         raise UserError(
@@ -354,6 +356,13 @@ def read_params(path: Path) -> dict[str, Any]:
 
     collect(document or {})
     return values
+
+
+def _as_typed(value: Any) -> Any:
+    """Python's paths and lists, as a flag would give them."""
+    if isinstance(value, list | tuple):
+        return _as_text([list(row) if isinstance(row, tuple) else row for row in value])
+    return str(value) if isinstance(value, Path) else value
 
 
 def _as_text(numbers: list[Any]) -> str:

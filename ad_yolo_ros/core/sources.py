@@ -5,6 +5,8 @@ from __future__ import annotations
 import os
 import re
 
+SOURCE_VARIABLE = "AD_YOLO_SOURCE"
+"""How a node gets a source with its password, which must not be in its parameters or in the run folder."""
 _LOGIN = re.compile(r"\b((?:rtsps?|rtmps?|https?):/+).*@", re.IGNORECASE)
 _SECRET = re.compile(r"((?:pass(?:word|wd)?|pwd|token|key|auth)=)[^&\s]*", re.IGNORECASE)
 

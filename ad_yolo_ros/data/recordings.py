@@ -72,6 +72,6 @@ class Recording:
             count = number
         if lost := count - self._skipped - given:
             start = f"; the first that can is {self._first[0]}" if self._first[0] > self._skipped + 1 else ""
-            self.faults.append(f"{lost} frames of '{self._settings.source}' cannot be decoded{start}")
+            self.faults.append(f"{lost} frames of '{without_password(self._settings.source)}' cannot be decoded{start}")
         if self._truth and (fault := self._truth.misfit(count, size, whole and count != self._last)):
             self.faults.append(fault)

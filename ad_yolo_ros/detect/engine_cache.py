@@ -13,6 +13,7 @@ from ad_yolo_ros.core.children import run_helper
 from ad_yolo_ros.core.errors import UserError
 from ad_yolo_ros.core.folders import cache_folder, sha256
 from ad_yolo_ros.core.settings import Settings
+from ad_yolo_ros.core.sources import without_password
 from ad_yolo_ros.detect.engine_file import split_engine
 from ad_yolo_ros.detect.gpu import first_gpu
 from ad_yolo_ros.detect.model_file import ModelFile
@@ -49,7 +50,7 @@ def cached_engine(model: ModelFile, precision: str, settings: Settings) -> Path:
     path = engine_path(model, precision)
     if not is_whole(path):
         print(f"No TensorRT engine is cached for {model.weights} ({precision}); a build takes minutes.", flush=True)
-        job = settings.but(weights=model.weights).model_dump_json()
+        job = settings.but(weights=model.weights, source=without_password(settings.source)).model_dump_json()
         status, cause = run_helper(BUILDER, job, precision)
         if status:
             fault = NothingToCheck if status == NOTHING_TO_CHECK else UserError

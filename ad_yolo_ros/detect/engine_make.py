@@ -15,6 +15,7 @@ from ad_yolo_ros.core.folders import sha256
 from ad_yolo_ros.core.frames import Image
 from ad_yolo_ros.core.machine import give_way
 from ad_yolo_ros.core.settings import Settings
+from ad_yolo_ros.core.sources import is_stream
 from ad_yolo_ros.data.samples import sample_images
 from ad_yolo_ros.detect import on_tensorrt, parity
 from ad_yolo_ros.detect.engine_cache import NOTHING_TO_CHECK, engine_path, is_whole
@@ -52,7 +53,7 @@ def _frames(model: ModelFile, settings: Settings) -> list[Image]:
     frames = sample_images(parity.BUILTIN_FRAMES, CHECK_FRAMES, max(model.size))
     if settings.check_data:
         frames += sample_images(Path(settings.check_data), CHECK_FRAMES, max(model.size), settings.topic)
-    elif settings.source_kind == "file":
+    elif settings.source_kind == "file" and not is_stream(settings.source):
         frames += sample_images(Path(settings.source), CHECK_FRAMES, max(model.size), settings.topic)
     return frames
 
@@ -67,6 +68,7 @@ def _header(engine: ModelFile, precision: str, check: str) -> dict[str, Any]:
         "precision": precision,
         "check": check,
         "trained_on": "simulator" if engine.knows_only_simulator else "",
+        "made_on": engine.made_on,
         "source_sha256": engine.source_sha256 or engine.sha256,
         "plan_sha256": sha256(engine.content),
     }

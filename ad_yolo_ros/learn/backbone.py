@@ -18,6 +18,7 @@ MARK = "ad_yolo_ros.timm"
 """In a checkpoint, the key of the backbone's name."""
 STRIDES = (8, 16, 32)
 WIDTHS = (48, 64, 96)
+NMS_IOU = 0.6
 BOX_BINS = 10
 """A box reaches this many cells to each side, less one: 576 pixels across, at the coarsest stride."""
 

@@ -26,6 +26,7 @@ from ad_yolo_ros.learn.pool import PatchPool
 from ad_yolo_ros.learn.resume import Savepoint
 from ad_yolo_ros.learn.selection import Selection
 from ad_yolo_ros.learn.team import Team
+from ad_yolo_ros.learn.victim import Shield
 
 WARM_UP_STEPS = 100
 BACKBONE_SHARE = 0.3
@@ -85,12 +86,12 @@ def batches_of(
     steps: range,
     seed: list[int],
     pool: PatchPool | None,
-    renew: Callable[[int], object],
+    attacked: Callable[[int], tuple[Network, Shield | None]],
 ) -> Iterator[list[Crop]]:
     """Each step draws from a generator of its own, so a resumed run ends where an unbroken one would."""
     for part in pool.rounds(steps) if pool else [steps]:
         if pool and pool.is_due(part.start):
-            renew(part.start)
+            pool.renew(part.start, *attacked(part.start))
         yield from crops_ahead(lambda step: batch(np.random.default_rng([*seed, step]), step), part)
 
 
@@ -108,7 +109,7 @@ def fit(network: Network, lesson: Lesson, seed: int, state: Path, job: str, team
     average.updates, step_loss = savepoint.step, lesson.loss(network, team)
     steps = range(savepoint.step, lesson.steps)
     bar, smoothed = progress(steps, "training", lesson.steps, savepoint.step, quiet=not team.leads), None
-    batches = batches_of(lesson.batch, steps, [seed, team.rank], pool, lambda step: pool and pool.renew(step, network))
+    batches = batches_of(lesson.batch, steps, [seed, team.rank], pool, lambda _: (network, None))
     for step, crops in zip(bar, batches, strict=True):
         for group in optimiser.param_groups:
             group["lr"] = group["share"] * lesson.rate_at(step)

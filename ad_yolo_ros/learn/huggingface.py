@@ -8,7 +8,7 @@ from typing import Any
 import torch
 from torchvision.ops import clip_boxes_to_image
 
-from ad_yolo_ros.core.boxes import Box, Detection
+from ad_yolo_ros.core.boxes import VEHICLE, Box, Detection, is_among
 from ad_yolo_ros.core.errors import UserError, one_line
 from ad_yolo_ros.core.frames import Image
 from ad_yolo_ros.learn.device import best_device, low_precision
@@ -48,9 +48,23 @@ class HubDetector:
         with low_precision():
             output = self._model(**inputs.to(best_device()))
         output.logits, output.pred_boxes = output.logits.float(), output.pred_boxes.float()
+        if output.logits.shape[-1] > len(self._labels):  # a softmax, with one more class for no object
+            output.logits = _pooled(
+                output.logits, [index for index, name in self._labels.items() if is_among(name, VEHICLE)]
+            )
         (found,) = self._processor.post_process_object_detection(output, self._threshold, [image.shape[:2]])
         boxes = clip_boxes_to_image(found["boxes"], image.shape[:2]).tolist()
         return tuple(
             Detection(Box(*box), self._labels[index], score)
             for box, index, score in zip(boxes, found["labels"].tolist(), found["scores"].tolist(), strict=True)
         )
+
+
+def _pooled(logits: torch.Tensor, kinds: list[int]) -> torch.Tensor:
+    """The leading kind gets the chances of them all. A van that is half car and half truck is surely a vehicle."""
+    if not kinds:
+        return logits
+    own, pooled = logits[..., kinds], logits.clone()
+    leads = own == own.amax(dim=-1, keepdim=True)
+    pooled[..., kinds] = torch.where(leads, own.logsumexp(dim=-1, keepdim=True), -torch.inf)
+    return pooled

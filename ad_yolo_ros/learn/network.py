@@ -145,7 +145,7 @@ def write_onnx(network: Network, path: Path, dynamic: bool, source_sha256: str) 
     if is_yolo(network):
         head = exported.model[-1]
         head.export, head.format, head.dynamic, head.shape = True, "onnx", dynamic, None
-        own = {"stride": int(network.stride.max()), "end2end": bool(head.end2end)}
+        own: dict[str, Any] = {"stride": int(network.stride.max()), "end2end": bool(head.end2end)}
         if dynamic:
             axes = {"images": {2: "height", 3: "width"}, "output0": {1 if head.end2end else 2: "candidates"}}
     else:
@@ -160,6 +160,7 @@ def write_onnx(network: Network, path: Path, dynamic: bool, source_sha256: str) 
         )  # fmt: skip
     model = onnx.load_from_string(buffer.getvalue())
     if isinstance(network, backbone.BackboneYolo):
+        own["nms_iou"] = backbone.NMS_IOU
         halve_weights(model.graph)
     metadata = {
         "task": "detect",

@@ -25,10 +25,12 @@ from ad_yolo_ros.learn.augment import Crop
 from ad_yolo_ros.learn.device import best_device
 from ad_yolo_ros.learn.fit import batches_of
 from ad_yolo_ros.learn.losses import pixels_of
+from ad_yolo_ros.learn.network import Network
 from ad_yolo_ros.learn.pool import PatchPool
 from ad_yolo_ros.learn.resume import Savepoint
 from ad_yolo_ros.learn.shields import Zeroing
 from ad_yolo_ros.learn.training import Training
+from ad_yolo_ros.learn.victim import Shield
 
 RATE = 5e-3
 FIRST_STAGE = 0.3
@@ -71,13 +73,13 @@ def train_segmenter(training: Training) -> None:
             crop.marked[y1:y2, x1:x2] = (crop.image[y1:y2, x1:x2] != before[y1:y2, x1:x2]).any(axis=2)
         return boxes
 
-    def renew(step: int) -> None:
+    def attacked(step: int) -> tuple[Network, Shield | None]:
         frozen = copy.deepcopy(segmenter).eval().requires_grad_(False)
-        pool.renew(step, detector, Zeroing(frozen) if step >= FIRST_STAGE * training.steps else None)
+        return detector, Zeroing(frozen) if step >= FIRST_STAGE * training.steps else None
 
     forward, steps = team.in_step(segmenter), range(savepoint.step, training.steps)
     batches = batches_of(
-        training.batches(0.75, put, patched.add_look_alike), steps, [recipe.seed, team.rank], pool, renew
+        training.batches(0.75, put, patched.add_look_alike), steps, [recipe.seed, team.rank], pool, attacked
     )
     bar = progress(steps, "training", training.steps, savepoint.step, quiet=not team.leads)
     for step, crops in zip(bar, batches, strict=True):

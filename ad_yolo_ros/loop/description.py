@@ -21,6 +21,7 @@ from ad_yolo_ros.core.errors import UserError
 from ad_yolo_ros.core.folders import cache_folder, new_folder, sha256
 from ad_yolo_ros.core.machine import cores
 from ad_yolo_ros.core.settings import Settings
+from ad_yolo_ros.core.sources import SOURCE_VARIABLE, without_password
 from ad_yolo_ros.data.recordings import Recording
 from ad_yolo_ros.loop.ending import NO_ROOM, note_ending
 from ad_yolo_ros.loop.launcher import LAUNCHER_PID
@@ -116,14 +117,16 @@ def describe(settings: Settings) -> Description:
             raise UserError(f"source {settings.source} is a topic that this run publishes; choose another namespace")
         _claim_vehicle(settings, locks)
         folder, held = new_folder(settings.out), locks.pop_all()
+    secret = {SOURCE_VARIABLE: settings.source}
     settings = settings.but(
+        source=without_password(settings.source),
         namespace=namespace,
         out=str(folder),
         params_file="",
         threads=settings.threads or thread_budget(settings, cores()),
     )
     write_parameters(settings, folder / run_files.PARAMETERS)
-    environment = node_environment(settings) | {LAUNCHER_PID: str(os.getpid())}
+    environment = node_environment(settings) | secret | {LAUNCHER_PID: str(os.getpid())}
     return Description(settings, environment, f"{plan.runtime}, {plan.precision}", held)
 
 

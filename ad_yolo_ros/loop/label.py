@@ -20,6 +20,7 @@ from ad_yolo_ros.core.folders import atomically, finish, resumable_folder
 from ad_yolo_ros.core.frames import Image
 from ad_yolo_ros.core.progress import progress
 from ad_yolo_ros.core.settings import Settings
+from ad_yolo_ros.core.sources import without_password
 from ad_yolo_ros.data import bags
 from ad_yolo_ros.data.example import Example, name_map, stretched
 from ad_yolo_ros.data.filling import filled, kinds_of, refined
@@ -69,7 +70,8 @@ def label(settings: Settings, recipe: LabelRecipe) -> tuple[Path, Counter[str], 
     kinds, renamed = kinds_of(recipe.coarse, names), name_map(given_names, names)
     coarse = {name for name in renamed.values() if kinds and name.casefold() == recipe.coarse.casefold()} - set(names)
     names += [name for name in dict.fromkeys(renamed.values()) if name not in {*names, *coarse}]
-    job = json.dumps([asdict(recipe), settings.model_dump(exclude={"out"}), credit])
+    stated = settings.but(source=without_password(settings.source)).model_dump(exclude={"out"})
+    job = json.dumps([asdict(recipe), stated, credit])
     out, splits, counts = resumable_folder(settings.out, "labelling", job), {}, Counter[str]()
     for number, (split, picture) in enumerate(progress(pictures, "labelling"), start=1):
         stem = f"{number:06}-{picture.path.stem[:100]}" if isinstance(picture, Example) else f"{number:06}"

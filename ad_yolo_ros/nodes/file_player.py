@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import os
 import time
 from pathlib import Path
 
-from ad_yolo_ros.core.sources import is_stream
+from ad_yolo_ros.core.sources import SOURCE_VARIABLE, is_stream
 from ad_yolo_ros.data.recordings import Recording
 from ad_yolo_ros.loop.ending import note_ending
 from ad_yolo_ros.nodes.base import spin, stopping
@@ -25,7 +26,7 @@ class FilePlayer(SourceNode):
     def _play(self) -> None:
         if is_stream(self.settings.source):  # or its frames would queue up while the other nodes start
             self.wait_for_everyone()
-        recording = Recording(self.settings)
+        recording = Recording(self.settings.but(source=os.environ.get(SOURCE_VARIABLE, self.settings.source)))
         self.wait_for_everyone()
         due_s, last_ns = time.monotonic(), None
         for number, shot in recording:

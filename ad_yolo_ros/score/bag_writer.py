@@ -29,7 +29,7 @@ class BagWriter:
         assert facts.source is not None
         self._stamp_ns = stamp_ns = facts.source.stamp_ns
         time = self._make("builtin_interfaces/msg/Time", sec=stamp_ns // 10**9, nanosec=stamp_ns % 10**9)
-        header = self._make("std_msgs/msg/Header", stamp=time, frame_id=topics.OPTICAL_FRAME)
+        header = self._make("std_msgs/msg/Header", stamp=time, frame_id=facts.source.frame_id)
         if facts.camera:
             roi = self._make(
                 "sensor_msgs/msg/RegionOfInterest", x_offset=0, y_offset=0, height=0, width=0, do_rectify=False

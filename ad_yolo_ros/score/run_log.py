@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import asdict, replace
@@ -15,6 +14,7 @@ from ad_yolo_ros.core import run_files
 from ad_yolo_ros.core.records import ModelInfo
 from ad_yolo_ros.core.run_files import NOTES
 from ad_yolo_ros.core.settings import Settings
+from ad_yolo_ros.core.sources import without_password
 from ad_yolo_ros.score import draw, verdict
 from ad_yolo_ros.score.bag_writer import BagWriter
 from ad_yolo_ros.score.clean_pass import CleanPass
@@ -121,11 +121,6 @@ class RunLog:
             **patch_facts(self._patch),
             "defence_sha256": self._segmenter,
             "origin_cautions": self._origins.cautions,
-            "settings": self._settings.model_dump() | {"source": _without_login(self._settings.source)},
+            "settings": self._settings.model_dump() | {"source": without_password(self._settings.source)},
             "versions": self._versions,
         }
-
-
-def _without_login(source: str) -> str:
-    """A report gets passed around, and a camera's URL often holds its password."""
-    return re.sub(r"^(\w+://)[^/]*@", r"\1", source)

@@ -1,3 +1,5 @@
+from pathlib import Path
+
 import pytest
 
 from ad_yolo_ros.cli.reference import reference
@@ -82,3 +84,10 @@ def test_the_reference_is_what_the_declarations_give():
 def test_a_shipped_model_is_named_in_any_case():
     settings = parse({"weights": "Baseline", "distance_m": "10"})
     assert (settings.weights, settings.patch, settings.distance_m) == ("baseline", "baseline", 10.0)
+
+
+def test_a_value_means_the_same_from_a_file_a_flag_and_python(tmp_path):
+    (tmp_path / "p.yaml").write_text("seed: 010\nframes: 10:20\ntarget: [car, truck]\ntruth: gt.txt")
+    typed = parse({"seed": "010", "frames": "10:20", "target": "car,truck", "truth": "gt.txt"})
+    assert parse({"params_file": tmp_path / "p.yaml"}).but(params_file="").model_dump() == typed.model_dump()
+    assert parse({"seed": 10, "frames": "10:20", "target": ["car", "truck"], "truth": Path("gt.txt")}) == typed
