@@ -32,7 +32,7 @@ class CameraRelay(SourceNode):
         self._freshness = Freshness(self.settings.use_sim_time)
         self._clock_s, self._clock_heard_s = 0.0, -math.inf
         self._info: CameraInfo | None = None
-        self._calibrated = False
+        self._uncalibrated = False
         self._heard = False
         self._info_topic = self.settings.camera_info_topic or messages.camera_info_topic(self.settings.source)
         self._subscribed: dict[str, tuple[object, Any]] = {}
@@ -90,13 +90,13 @@ class CameraRelay(SourceNode):
             camera = self._info and messages.intrinsics_for(self._info, frame.size, source)
         except UserError as error:
             camera, fault = None, str(error)
-        self._calibrated = camera is not None
+        self._uncalibrated = camera is None
         self.publish_shot(Shot(frame, camera, frame_id=message.header.frame_id or topics.OPTICAL_FRAME), fault=fault)
 
     def _complain(self) -> None:
         if not self._heard:
             self.get_logger().warning(f"waiting for frames on {self.settings.source}: {self._why_silent()}")
-        elif not self._calibrated:
+        elif self._info is None or self._uncalibrated:
             self.get_logger().warning(
                 f"no usable calibration on {self._info_topic}; the controller asks for no motion without it"
             )

@@ -187,7 +187,7 @@ def test_it_stops_for_a_camera_that_does_not_show_the_present_and_says_why(probe
         "repeats one stamp": lambda: {"stamp": itertools.repeat(sound["stamp"]()).__next__},
         "s behind": lambda: {"stamp": lambda: sound["stamp"]() - 10**10},
         "picture is frozen": lambda: {"picture": lambda: shot.frame.image},
-        "does not fit": lambda: {"camera": replace(shot.intrinsics, fx=2000, fy=2000, cx=640, cy=480)},
+        "does not fit": lambda: {"camera": replace(shot.intrinsics, fx=2000.0, fy=2000.0, cx=640.0, cy=480.0)},
     }
     with Command("run", *DRIVING, "tracking_only:=true", f"out:={tmp_path}") as run:
         for fault in faults.values():
