@@ -16,7 +16,7 @@ def test_the_standard_model_is_a_whole_yolov8n_with_the_baselines_boxes():
     from ad_yolo_ros.learn.network import read_network
     from ad_yolo_ros.learn.widen import as_yolov8n
 
-    narrow = read_network(ROOT / "models/baseline/model.pt")
+    narrow = read_network(ROOT / "models/yolo-sim/model.pt")
     wide, image = as_yolov8n(narrow), torch.rand(1, 3, 128, 160, generator=torch.Generator().manual_seed(0))
     assert sum(weights.numel() for weights in wide.parameters()) == 3_157_200  # as Ultralytics prints for YOLOv8n
     assert min(weights.count_nonzero() / weights.numel() for weights in wide.parameters()) > 0.9

@@ -7,15 +7,20 @@ import torch
 from ad_yolo_ros.attack.geometry import paste
 from ad_yolo_ros.attack.patches import load_patch
 from ad_yolo_ros.core.boxes import Box
+from ad_yolo_ros.core.frames import Frame
 from ad_yolo_ros.core.settings import parse
+from ad_yolo_ros.detect.detector import Detector
 from ad_yolo_ros.detect.letterbox import Letterbox
 from ad_yolo_ros.detect.model_file import read_model
 from ad_yolo_ros.learn.ascent import Trial, non_printability, total_variation
 from ad_yolo_ros.learn.objectives import OBJECTIVES, Sighting
 from ad_yolo_ros.learn.optimise import PatchRecipe, Run, doubts_of, optimise_patch, still_falling
+from ad_yolo_ros.learn.ranges import follower_px, shared_out
 from ad_yolo_ros.learn.scenes import Scenes
 from ad_yolo_ros.learn.victim import Victim
 from ad_yolo_ros.learn.views import QUICK, Placing, Views, draw_views, view_of
+from ad_yolo_ros.loop.stages import build_attacker
+from ad_yolo_ros.score.outcomes import outcome_of
 from support.tools import ad_yolo, summary
 
 
@@ -161,3 +166,33 @@ def test_views_and_penalties_stay_on_the_patchs_device(small_set, placing):
     total = sum(views.to(patch.device).showing(patch).sum() for views in drawn)
     (total + total_variation(patch) + non_printability(patch)).backward()
     assert patch.grad.device.type == "meta"
+
+
+def test_by_default_a_set_covers_the_followers_sizes_and_each_patch_sees_its_own(small_set):
+    """A 40° lens has a focal length of 527 input pixels: the car's end is 43 at 20 m, and its side 271 at 5 m."""
+    settings, victim = parse({"source": str(small_set)}), Victim.of_file(read_model("baseline"))
+    builds, lines, shares = shared_out(Scenes.of_source(settings, None), (288, 384), follower_px(settings, (288, 384)))
+    sizes = sorted({build.px for build in builds})
+    assert sizes[0] < 43 * 1.5 < 230 / 1.5 < sizes[-1]
+    assert max(np.divide(sizes[1:], sizes[:-1])) < 2.15
+    assert sum(shares) == pytest.approx(1)
+    for build, line in zip(builds, lines, strict=True):
+        (views,) = draw_views(np.random.default_rng(0), [(0, line)] * 8, 8, victim, Placing(), ())
+        seen = (views.targets[:, 2:] - views.targets[:, :2]).prod(dim=1).sqrt()
+        assert 1 / 1.45 < seen.median() / build.px < 1.45
+
+
+def test_patch_pgd_hides_what_a_grey_square_does_not_and_stays_inside_its_square(shot):
+    detector, found = Detector("baseline", parse({"target": "vehicle"})), {}
+    for name, threat in (("grey", {"patch": "grey"}), ("pgd", {"attack": "patch-pgd", "attack_steps": 30})):
+        settings = parse({"weights": "baseline", "target": "vehicle", "patch_start_s": 0} | threat)
+        attacker = build_attacker(settings, has_truth=True)
+        if name == "pgd":
+            attacker._painter._known = []  # from grey, with no help from the shipped patch
+        for number in range(3):
+            frame, record = attacker(Frame(number * 10**8, shot.frame.image))
+        x, y, width, height = cv2.boundingRect(cv2.absdiff(frame.image, shot.frame.image).max(axis=2))
+        assert Box(x, y, x + width, y + height) == record.patch_box
+        assert record.patch_box.area == pytest.approx(0.3 * shot.truth.box.area, rel=0.15)
+        found[name] = outcome_of(detector.detect(frame.image), shot.truth.box, "vehicle")[0]
+    assert found["grey"] == "detected" != found["pgd"]

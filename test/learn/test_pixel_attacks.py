@@ -9,6 +9,7 @@ import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
+from ultralytics.cfg import get_cfg
 
 from ad_yolo_ros.attack.perturbations import BLIND, BOUNDED, WHITE_BOX, Perturber, enforced
 from ad_yolo_ros.core.boxes import Box, Detection
@@ -43,11 +44,16 @@ def crops():
 
 @pytest.mark.parametrize("model", ["yolo", "yolo26n"])
 def test_a_yolos_terms_add_up_to_ultralytics_own_loss(model):
-    network = read_network(ROOT / "models/baseline/model.pt") if model == "yolo" else new_network(NAMES, model)
+    network = read_network(ROOT / "models/yolo-sim/model.pt") if model == "yolo" else new_network(NAMES, model)
     ours, theirs = (
         loss(network.train(), ALONE)(crops(), 0, np.random.default_rng(0)) for loss in (judged_loss, ultralytics_loss)
     )
     assert ours.item() == pytest.approx(theirs.item(), rel=1e-4)
+    rows = [(i, NAMES.index(o.label), *o.box.centre, o.box.width, o.box.height) for i in (1, 2) for o in OBJECTS[:i]]
+    table, images = torch.tensor(rows), pixels_of([crop.image for crop in crops()]) / 255
+    network.args = get_cfg()  # their defaults, their entry point, and no code of ours
+    own = network({"img": images, "batch_idx": table[:, 0], "cls": table[:, 1:2], "bboxes": table[:, 2:] / 128})[0]
+    assert ours.item() == pytest.approx(own.sum().item(), rel=0.02 if torch.cpu._is_avx512_bf16_supported() else 1e-4)
 
 
 @pytest.mark.parametrize("model", ["ssdlite", "faster-rcnn-mobile"])
@@ -194,7 +200,7 @@ def test_no_crop_reorders_greys(seed, tmp_path):
 
 
 def test_the_attack_in_training_leaves_the_batch_statistics_alone():
-    network = read_network(ROOT / "models/baseline/model.pt").train()
+    network = read_network(ROOT / "models/yolo-sim/model.pt").train()
     judge, before = judge_of(network).eval(), network.model[0].bn.running_mean.clone()
     scene = Scene.of_inputs(pixels_of([c.image for c in crops()]), [Labels.of(OBJECTS, NAMES, "cpu")] * 3, judge)
     pgd(scene, "mtd", 8, 1, np.random.default_rng(0), keep_best=False)

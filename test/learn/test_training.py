@@ -15,11 +15,13 @@ from ad_yolo_ros.core.errors import UserError
 from ad_yolo_ros.core.settings import parse
 from ad_yolo_ros.data.example import from_pixels
 from ad_yolo_ros.data.labelled import LabelledSet
+from ad_yolo_ros.data.thermal import is_grey
 from ad_yolo_ros.defend.filters import filter_of
 from ad_yolo_ros.detect.detector import Detector
+from ad_yolo_ros.detect.letterbox import planes
 from ad_yolo_ros.detect.model_file import read_model
 from ad_yolo_ros.detect.parity import BUILTIN_FRAMES
-from ad_yolo_ros.learn import augment, pool
+from ad_yolo_ros.learn import augment, feed, pool
 from ad_yolo_ros.learn.corpus import Corpus
 from ad_yolo_ros.learn.losses import ultralytics_loss
 from ad_yolo_ros.learn.memory import Teacher
@@ -52,7 +54,7 @@ def test_recorded_labels_are_where_a_detector_finds_the_cars(small_set):
 
 
 def test_adding_the_patch_class_keeps_what_the_network_knew():
-    network, image = read_network(ROOT / "models/baseline/model.pt"), torch.rand(1, 3, 64, 64)
+    network, image = read_network(ROOT / "models/yolo-sim/model.pt"), torch.rand(1, 3, 64, 64)
     before, after = network(image)[0], with_classes(network, ["Car", "patch"])(image)[0]
     assert after.shape[1] == before.shape[1] + 1
     assert torch.allclose(after[:, :-1], before, atol=1e-5)
@@ -145,7 +147,7 @@ def test_a_class_that_no_set_labels_is_taught_by_the_starting_model_and_measured
 
 
 def test_the_teacher_brings_back_a_class_that_was_erased():
-    network = read_network(ROOT / "models/baseline/model.pt")
+    network = read_network(ROOT / "models/yolo-sim/model.pt")
     teacher, layers = Teacher(network, torch.device("cpu")), [branch[-1] for branch in network.model[-1].cv3]
     picture = cv2.resize(cv2.imread(str(BUILTIN_FRAMES / "1.jpg")), (256, 192))[None, ..., ::-1].copy()
     images, biases = torch.from_numpy(picture).permute(0, 3, 1, 2) / 255, [each.bias for each in layers]
@@ -161,7 +163,7 @@ def test_the_teacher_brings_back_a_class_that_was_erased():
 
 
 def test_a_class_that_a_picture_has_no_labels_for_gets_no_gradient_from_them():
-    network = read_network(ROOT / "models/baseline/model.pt").train().requires_grad_(True)
+    network = read_network(ROOT / "models/yolo-sim/model.pt").train().requires_grad_(True)
     crop = augment.Crop(np.full((64, 64, 3), 90, np.uint8), [Detection(Box(8, 8, 40, 40), "car")], 1, {"car", "person"})
     ultralytics_loss(network, ALONE)([crop] * 2, 0, np.random.default_rng(0)).backward()
     assert (network.model[-1].cv3[0][-1].bias.grad != 0).tolist() == [True, False, True]
@@ -207,8 +209,54 @@ def test_two_processes_under_torchrun_stay_in_step_and_share_their_patches(small
     assert done.returncode == 0, done.stderr
     (weights, patches), (other_weights, other_patches) = (torch.load(tmp_path / rank / "seen.pt") for rank in "01")
     assert all(map(torch.equal, weights + patches, other_weights + other_patches))
-    assert not torch.equal(weights[0], next(read_network(ROOT / "models/baseline/model.pt").parameters()))
+    assert not torch.equal(weights[0], next(read_network(ROOT / "models/yolo-sim/model.pt").parameters()))
     assert len({patch.numpy().tobytes() for patch in patches}) == 4
     assert json.loads((tmp_path / "0/hard/recipe.json").read_text())["processes"] == 2
     assert not (tmp_path / "1/hard").exists()
     assert done.stdout.count("Clean AP50") == 1
+
+
+def test_a_pretrained_backbone_trains_on_real_pictures_and_runs_as_onnx(data, tmp_path):
+    import timm
+
+    name, image = "mobilenetv4_conv_small.e2400_r224_in1k", cv2.imread(str(BUILTIN_FRAMES / "1.jpg"))
+    recipe = Recipe("standard", (str(data / "vehicles/coco-street"),), steps=2, batch=2, crop=96, backbone=name)
+    folder = train(recipe, tmp_path)
+    saved, network = torch.load(folder / "model.pt", weights_only=True), read_network(folder / "model.pt")
+    pretrained = timm.create_model(name, pretrained=True).conv_stem.weight
+    assert torch.allclose(saved["state"]["model.0.network.conv_stem.weight"].float(), pretrained, atol=0.01)
+    detector = Detector(str(folder), parse({}))
+    detector.detect(image)
+    wanted = network(torch.from_numpy(planes(detector.model.letterbox(image.shape).apply(image))))[0].detach()
+    assert detector.finder.session()[0, :4] == pytest.approx(wanted[0, :4].numpy(), abs=1)
+    assert detector.finder.session()[0, 4:] == pytest.approx(wanted[0, 4:].numpy(), rel=0.05, abs=1e-4)
+
+
+@pytest.mark.parametrize("name", ["no_such_net", "hf-hub:someone/model", "local-dir:/tmp"])
+def test_a_backbone_is_one_of_timms_own(small_set, tmp_path, name):
+    with pytest.raises(UserError, match="timm has no network"):
+        train(Recipe("standard", (str(small_set),), backbone=name), tmp_path)
+
+
+def test_batches_are_the_same_from_other_processes(small_set, tmp_path, monkeypatch):
+    batch = Training(Recipe("standard", (str(small_set),), batch=3, crop=96), tmp_path, ALONE).batches()
+
+    def made():
+        batches = feed.crops_ahead(lambda step: batch(np.random.default_rng(step), step), range(3, 12))
+        return [(crop.image.tobytes(), crop.objects) for crops in batches for crop in crops]
+
+    here = made()
+    monkeypatch.setattr(feed, "workers", lambda: 2)
+    assert made() == here
+    assert len({image for image, _ in here}) == 27
+
+
+def test_hardening_on_grey_pictures_shows_no_colour(small_set, tmp_path, batches):
+    grey = shutil.copytree(small_set, tmp_path / "grey")
+    for file in grey.glob("images/*/*"):
+        cv2.imwrite(str(file), cv2.imread(str(file), cv2.IMREAD_GRAYSCALE))
+    recipe = Recipe("patch-pool", (str(grey),), "baseline", ("noise",), steps=2, batch=10, crop=128, attack_steps=1)
+    train(recipe, tmp_path / "hard")
+    crops = [crop for batch in batches for crop in batch]
+    assert sum(len(patches_of(crop)) for crop in crops) > 10
+    assert all(is_grey(crop.image) for crop in crops)

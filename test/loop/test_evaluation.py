@@ -66,3 +66,23 @@ def test_certified_recall_falls_as_the_patch_grows_and_comes_nearer(small_set, t
             found[0.1, 0, "centre"] >= found[ratio, 0, "centre"] >= found[ratio, 0, "over"] >= found[ratio, 0.3, "over"]
         )
     assert "49 times" in (tmp_path / "report.html").read_text()
+
+
+@pytest.mark.parametrize("weights", ["baseline", "ad-yolo-plus"])
+@pytest.mark.parametrize("name", ["street-photos", "elevated-traffic"])
+def test_the_shipped_detectors_find_real_vehicles_and_raise_few_alerts(data, tmp_path, weights, name):
+    options = "--target", "vehicle", "--min-px", 12, "--out", tmp_path
+    ad_yolo("evaluate", "--weights", weights, "--data", data / "vehicles" / name, *options)
+    (result,) = summary(tmp_path)["results"]
+    assert result["target_ap50"] > 0.88
+    assert (result["false_alert_rate"] or 0) < 0.02
+
+
+def test_an_object_under_min_px_is_neither_missed_nor_a_false_positive(small_set, tmp_path):
+    options = "--weights", "baseline", "--target", "vehicle", "--data", small_set, "--split", "train"
+    ad_yolo("evaluate", *options, "--min-px", 40, "--out", tmp_path)
+    (result,) = summary(tmp_path)["results"]
+    objects = (each for example in LabelledSet(small_set).split("train") for each in example.load()[1])
+    assert result["targets"] == sum(each.label != "person" and each.box.area * 0.6**2 >= 40**2 for each in objects)
+    assert result["target_ap50"] > 0.9
+    assert result["false_positives_per_frame"] < 0.3
