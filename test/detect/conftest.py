@@ -6,7 +6,7 @@ import pytest
 
 from support.tools import ROOT
 
-BASELINE = ROOT / "models/baseline"
+BASELINE = ROOT / "models/yolo-sim"
 
 
 @pytest.fixture(scope="session")

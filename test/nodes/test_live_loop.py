@@ -33,7 +33,7 @@ def test_weights_swap_and_the_patch_switches_while_frames_flow(probe, tmp_path):
 
     out, broken = tmp_path / "run", tmp_path / "broken.onnx"
     broken.write_bytes(b"not a model")
-    network = read_network(ROOT / "models/baseline/model.pt")
+    network = read_network(ROOT / "models/yolo-sim/model.pt")
     alerts, found = probe.listen(Bool, "/ad_yolo/patch_alert"), probe.listen(String, "/ad_yolo/detections/json")
     with Command("run", "weights:=baseline", "scenario:=drone-static", "duration_s:=0", f"out:={out}") as run:
         wait_for_rows(out, 3, attack_success="1")
