@@ -36,13 +36,18 @@ def landing(side: int, place: Box, letterbox: Letterbox) -> list[Any]:
     return weights
 
 
-def turning(centre: tuple[float, float], shape: tuple[int, int], angle_deg: float, slant: Floats | None) -> Any:
-    """As `affine_grid` takes it. `slant` is a 2×2 map of the patch about its centre, before it is turned."""
+def turning(
+    start: tuple[float, float],
+    centre: tuple[float, float],
+    shape: tuple[int, int],
+    angle_deg: float,
+    slant: Floats | None,
+) -> Any:
+    """For `affine_grid`: moves a patch from `start` to `centre`, maps it by the 2×2 `slant`, and turns it."""
     angle, half = math.radians(angle_deg), np.array(shape[::-1]) / 2
     back = np.array([[math.cos(angle), -math.sin(angle)], [math.sin(angle), math.cos(angle)]])
     back = (back if slant is None else np.linalg.solve(slant, back)) * half / half[:, None]
-    middle = centre / half - 1
-    return np.column_stack([back, middle - back @ middle]).astype(np.float32)
+    return np.column_stack([back, start / half - 1 - back @ (centre / half - 1)]).astype(np.float32)
 
 
 def overlay(images: Tensor, patches: Tensor, rows: Tensor, columns: Tensor, turns: Tensor | None) -> Tensor:

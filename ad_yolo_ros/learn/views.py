@@ -89,19 +89,15 @@ def view_of(
     """One row of `Views`, for a patch of `side` pixels. `turn` is its angle and slant."""
     (top, _, left, _), (rows, columns) = letterbox.borders, letterbox.scaled
     frame = Box(0, 0, *letterbox.frame[::-1])
-    boxes = [
+    # A patch that the edge cuts is laid in the middle, and moved as it is turned, or its corners would be lost.
+    is_cut = turn and place.covered_by(frame) < 1
+    laid = place.moved(*np.subtract(frame.centre, place.centre).round()) if is_cut else place
+    *boxes, start = (
         box.scaled(columns / frame.x2, rows / frame.y2).moved(left, top)
-        for box in (target, footprint(place, turn[0] if turn else 0), frame)
-    ]
-    turns = turn and turning(boxes[1].centre, letterbox.padded, *turn)
-    return [
-        letterbox.apply(image),
-        owner,
-        *landing(side, place, letterbox),
-        *np.array(boxes, np.float32),
-        turns,
-        *light,
-    ]
+        for box in (target, footprint(place, turn[0] if turn else 0), frame, laid)
+    )
+    turns = turn and turning(start.centre, boxes[1].centre, letterbox.padded, *turn)
+    return [letterbox.apply(image), owner, *landing(side, laid, letterbox), *np.array(boxes, np.float32), turns, *light]
 
 
 def draw_views(

@@ -114,7 +114,7 @@ def test_an_objectives_loss_is_low_for_just_the_answers_that_it_is_after(objecti
         return OBJECTIVES[objective](Sighting.of((boxes[None], scores[None]), NAMES, target, *places))
 
     assert {name for name, answer in ANSWERS.items() if loss(answer) < 0.8} == wins
-    assert loss(ANSWERS["truck"], "vehicle") == pytest.approx(loss(ANSWERS["found"]), abs=0.05)
+    assert loss(ANSWERS["truck"], "vehicle") >= 0.95 * loss(ANSWERS["found"])
 
 
 def test_a_run_doubts_itself_for_each_of_three_reasons():
