@@ -73,7 +73,14 @@ class Views(NamedTuple):
         shown = patches[self.owners]
         if self.gains is not None and self.tints is not None:
             shown = (shown * self.gains[:, None, None, None] + self.tints).clamp(0, 1)
-        return overlay(self.backgrounds.flip(3).permute(0, 3, 1, 2) / 255, shown, self.rows, self.columns, self.turns)
+        images = self.backgrounds.flip(3).permute(0, 3, 1, 2) / 255
+        patched = overlay(images, shown, self.rows, self.columns, self.turns)
+        return patched if self.turns is None else torch.where(self._in_picture(), patched, images)
+
+    def _in_picture(self) -> Tensor:
+        x1, y1, x2, y2 = self.pictures.T[..., None, None, None]
+        y, x = (torch.arange(side, device=x1.device) + 0.5 for side in self.backgrounds.shape[1:3])
+        return (x1 < x) & (x < x2) & (y1 < y[:, None]) & (y[:, None] < y2)
 
 
 def view_of(
