@@ -28,11 +28,11 @@ from ad_yolo_ros.track.controller import Controller
 def check(settings: Settings) -> Plan:
     """Finds what is wrong with weights, patch or runtime, and builds engines, before anything else is started."""
     check_distance(settings)
-    check_target(settings)
     choose_runtime(settings.runtime)
     filter_of(settings)
     check_threat(settings)
     model = checked_model(settings.weights, settings)
+    check_target(settings)
     if settings.locator_weights:
         prepare(checked_model(settings.locator_weights, _for_locator(settings)), _for_locator(settings))
     return prepare(model, settings)

@@ -38,8 +38,10 @@ def test_a_simulated_car_stands_out_as_much_as_a_real_one(data, simulator):
         [contrast(im, o.box) for im, objects in pictures for o in objects if o.is_a("car")], (25, 75)
     )
     with Bridge(simulator.address, parse({})) as bridge:
-        shots = [first_shot(bridge, seed=200 + n, scenario=SCENARIOS[n % 3]) for n in range(9)]
-        again = first_shot(bridge, seed=200, scenario=SCENARIOS[0])
+        # As in HIT-UAV, the drone looks down on the ground: a cold sky would take up most of the grey levels.
+        views = [{"scenario": each} | ({} if each == "car-moving" else {"camera_pitch_deg": 20}) for each in SCENARIOS]
+        shots = [first_shot(bridge, seed=200 + n, **views[n % 3]) for n in range(9)]
+        again = first_shot(bridge, seed=200, **views[0])
     assert low <= np.median([contrast(shot.frame.image, shot.truth.box) for shot in shots]) <= high
     assert all(is_grey(shot.frame.image) for shot in shots)
     assert np.array_equal(again.frame.image, shots[0].frame.image)
@@ -63,7 +65,7 @@ def test_in_unreals_airsim_the_classes_get_the_temperatures(simulator):
 
 
 def test_pgd_in_the_loop_is_scored_beside_noise(tmp_path):
-    options = "--scenario drone-moving --rounds 1 --duration-s 0.8 --attack-steps 4 --weights baseline --workers 1"
+    options = "--scenario drone-moving --rounds 1 --duration-s 0.8 --attack-steps 12 --weights baseline --workers 1"
     ad_yolo("campaign", *options.split(), "--patch-start-s", 0.5, "--attack", "hide", "random", "--out", tmp_path)
     attacked, noisy = summary(tmp_path)["results"]
     assert (attacked["attack"], attacked["patch"], attacked["patch_coverage"], attacked["clean_recall"]) == (

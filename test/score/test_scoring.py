@@ -170,7 +170,7 @@ def test_names_stay_text_in_the_report_and_the_table(score, tmp_path):
 
 
 def test_a_cameras_password_stays_out_of_the_summary(score):
-    assert score([], source="rtsp://me:se@cret@127.0.0.1:1/a@b")["settings"]["source"] == "rtsp://127.0.0.1:1/a@b"
+    assert score([], source="rtsp://me:se@cr/et@127.0.0.1:1/a")["settings"]["source"] == "rtsp://***@127.0.0.1:1/a"
 
 
 def test_the_clean_pass_uses_the_weights_that_saw_the_frame(shot, tmp_path):
