@@ -9,6 +9,7 @@ from ad_yolo_ros.core.errors import UserError
 from ad_yolo_ros.core.settings import parse
 from ad_yolo_ros.data.filling import filled, refined
 from ad_yolo_ros.data.labelled import LabelledSet
+from ad_yolo_ros.detect.model_file import read_model
 from ad_yolo_ros.loop import label as labelling
 from ad_yolo_ros.loop.label import LabelRecipe, label
 from support.tools import ad_yolo
@@ -67,7 +68,7 @@ def test_a_set_is_filled_in_and_split_resumes_and_is_left_as_it_was(small_set, t
     _, counts, _ = label(settings, LabelRecipe())
     assert (len(saved), contents(coarse)) == (18 + 1, before)
     made, truth = (LabelledSet(each).split("train") for each in (tmp_path / "out", small_set))
-    assert LabelledSet(tmp_path / "out").names == ["car", "truck", "bus", "person"]
+    assert LabelledSet(tmp_path / "out").names == list(read_model("baseline").names)
     assert counts["car"] > 30
     right = Counter()
     for ours, real in zip(made, truth, strict=True):
