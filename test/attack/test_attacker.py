@@ -69,10 +69,13 @@ def test_the_locator_knows_the_target_again_in_another_place(shot):
     assert again.centre == pytest.approx((first.centre[0] + 200, first.centre[1]), abs=4)
 
 
-def test_the_simulator_gets_the_patch_that_was_made_for_it(tmp_path):
-    real, simulated = (patch_of(parse({"patch": "baseline", "source": each})) for each in (str(tmp_path), "builtin"))
-    assert real.sha256 == load_patch("baseline").sha256 != simulated.sha256
-    assert simulated.against == real.against
+def test_the_simulator_gets_the_patch_that_was_made_for_it(tmp_path, monkeypatch):
+    (tmp_path / "baseline").mkdir()
+    for name, grey in (("patch.png", 1), ("patch-simulator.png", 2)):
+        cv2.imwrite(str(tmp_path / "baseline" / name), np.full((4, 4, 3), grey, np.uint8))
+    monkeypatch.setattr("ad_yolo_ros.attack.patches.shipped", lambda _: tmp_path)
+    found = (patch_of(parse({"patch": "baseline", "source": each})) for each in (str(tmp_path), "builtin"))
+    assert [each.pixels.max() for each in found] == [1, 2]
 
 
 def test_of_a_set_the_attacker_takes_the_patch_for_the_boxs_size_and_shape(tmp_path):

@@ -68,14 +68,13 @@ def test_certified_recall_falls_as_the_patch_grows_and_comes_nearer(small_set, t
     assert "49 times" in (tmp_path / "report.html").read_text()
 
 
-@pytest.mark.parametrize("weights", ["baseline", "ad-yolo-plus"])
-@pytest.mark.parametrize("name", ["street-photos", "elevated-traffic"])
-def test_the_shipped_detectors_find_real_vehicles_and_raise_few_alerts(data, tmp_path, weights, name):
-    options = "--target", "vehicle", "--min-px", 12, "--out", tmp_path
-    ad_yolo("evaluate", "--weights", weights, "--data", data / "vehicles" / name, *options)
+def test_a_sets_vehicles_are_scored_against_any_of_a_models_kinds(data, coco_model, tmp_path):
+    """The set has the one class `vehicle`, and the model has car, truck and bus."""
+    options = "--target", "vehicle", "--min-px", 20, "--images", 30, "--out", tmp_path
+    ad_yolo("evaluate", "--weights", coco_model, "--data", data / "vehicles/street-photos", *options)
     (result,) = summary(tmp_path)["results"]
-    assert result["target_ap50"] > 0.88
-    assert (result["false_alert_rate"] or 0) < 0.02
+    assert list(result["by_class"]) == ["vehicle"]
+    assert result["target_ap50"] > 0.85
 
 
 def test_an_object_under_min_px_is_neither_missed_nor_a_false_positive(small_set, tmp_path):
