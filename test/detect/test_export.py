@@ -1,5 +1,4 @@
 import importlib.util
-import shutil
 
 import cv2
 import pytest
@@ -38,11 +37,12 @@ def test_a_classic_fp16_model_is_quantised_on_a_video(data, coco_model, photos, 
         assert max(car.box.iou(each.box) for each in small.detect(photos[0]) if each.is_a("car")) > 0.8
 
 
-def test_int8_is_judged_on_held_out_labels_and_refused_if_it_loses_a_point(small_set, tmp_path):
+def test_int8_is_judged_on_held_out_labels_and_refused_if_it_loses_a_point(tmp_path):
     """Calibrated on pictures that are almost black, its ranges clip every real one."""
-    data = shutil.copytree(small_set, tmp_path / "data")
+    data = tmp_path / "data"  # on a handful of images, one box is worth more than a point
+    ad_yolo("record", "--rounds", 2, "--views", 48, "--scenario", "drone-moving", "--seed", 300, "--out", data)
     done = ad_yolo("export", "--weights", "baseline", "--int8", "--data", data, "--out", tmp_path / "good.onnx")
-    assert "mAP50 on 6 held-out images" in done.stdout
+    assert "mAP50 on 48 held-out images" in done.stdout
     assert read_model(str(tmp_path / "good.onnx")).caution == ""
     for file in data.glob("images/train/*"):
         cv2.imwrite(str(file), cv2.imread(str(file)) // 16)
