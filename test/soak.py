@@ -121,7 +121,10 @@ def soak(minutes, folder):
     for name in usual:
         print(f"Memory over the last {minutes * 2 / 3:.0f} minutes, {name}: {usual[name]:.0f} MB, {growth[name]:+.1f}")
     print(f"{len(stops)} stops: median {statistics.median(stops):.2f} s, longest {max(stops):.2f}")
-    assert heard == stamps[-len(heard) :]
+    # A frame that comes while the launcher is suspended is withheld, and has a dropped row.
+    known, first = set(heard), stamps.index(heard[0])
+    assert heard == [each for each in stamps if each in known]
+    assert all(row["outcome"] == "dropped" for row in rows(out)[first:] if int(row["stamp_ns"]) not in known)
     assert [int(row["frame"]) for row in rows(out)] == list(range(1, len(set(stamps)) + 1))
     assert all(abs(each.linear.x) <= 8 and abs(each.angular.z) <= 1 for _, each in faults.commands)
     assert max(stops) <= STOP_S
