@@ -1,5 +1,5 @@
-# Rebuilds what ships here. From the checkout: make -C models NAME, for each folder's name.
-# DATA is the folder of the public sets that the cards credit. Steps are kept in work/, and an interrupted one resumes.
+# Trains the models here. From the checkout: make -C models NAME, for a folder's name; its card says what shipped.
+# DATA is the folder of the public sets (vehicles/NAME). Steps are kept in work/, and an interrupted one resumes.
 WORK := ../work
 DATA ?= $(or $(AD_YOLO_TEST_DATA),../../shared/data)
 AD_YOLO ?= $(abspath ../.venv/bin/ad-yolo)
@@ -58,7 +58,7 @@ $(WORK)/real.yaml: $(LABELLED)
 $(WORK)/sim.yaml: $(RECORDED)
 	$(call listing,$(ATTACKED:%=sim/%),simulator: built-in\n)
 
-# The colour models, sized for a GPU. A folder in work/ is named with ./, or the shipped model would be meant.
+# The colour models, with batches and steps sized for a GPU. A folder in work/ is named with ./, or the shipped model would be meant.
 $(WORK)/baseline/recipe.json: $(LABELLED) $(RECORDED)
 	$(RUN) train --method standard --backbone mobilenetv4_conv_small.e2400_r224_in1k --data $(DATA_SETS) \
 	    --crop 384 --batch 96 --steps 5000 --rate 0.003 --out baseline

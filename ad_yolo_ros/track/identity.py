@@ -20,6 +20,8 @@ RESTART_GAP_S = 1.5
 MAX_COST = 1.0
 HITS_TO_TRUST = 3
 WIDTH_MEMORY_S = 4.0
+WHOLE = 0.8
+"""A box with this share of the target's width is no piece."""
 
 
 def _cost(expected: Box, seen: Box) -> float:
@@ -63,7 +65,7 @@ class _Track:
         expected = self.expected(time_s)
         self.widest = max(box.width, self.widest * math.exp((self.seen_s - time_s) / WIDTH_MEMORY_S))
         self.box, self.seen_s, self.crowded = box, time_s, crowded
-        self.whole = box if box.width >= 0.8 * self.widest else self.whole
+        self.whole = box if box.width >= WHOLE * self.widest else self.whole
         self.hits += 1
         # Where vehicles overlap, a box may be a part of one or the union of two, and says little about motion.
         if crowded and self.hits > HITS_TO_TRUST and expected.iou(box) < 0.8 and time_s - self._anchor_s < 0.5:
@@ -166,7 +168,8 @@ class TargetTracker:
             if box.covered_by(room) >= 0.8 and box._replace(x1=expected.x1, x2=expected.x2).iou(expected) >= 0.55
             if all(box.iou(other) <= max(0.4, box.iou(expected)) for other in others)
         ]
-        if len(pieces) < 2:
+        # Beside a box that is the whole target, another is a vehicle that comes out from behind it.
+        if len(pieces) < 2 or any(box.width >= WHOLE * target.widest and box.iou(expected) >= 0.7 for box in pieces):
             return boxes
         x1, y1, x2, y2 = zip(*pieces, strict=True)
         whole = Box(min(x1), min(y1), max(x2), max(y2))

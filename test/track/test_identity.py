@@ -62,3 +62,10 @@ def test_a_target_that_is_cut_in_two_is_followed_whole_and_its_neighbour_is_left
 def test_a_target_of_which_only_a_piece_was_left_is_taken_up_whole():
     whole, piece, again = Box(222, 115, 415, 198), Box(330, 100, 416, 185), Box(70, 121, 285, 215)
     assert follow([[whole]] * 5 + [[piece]] + [[]] * 30 + [[again]] * 3)[-1] == ("locked", again)
+
+
+def test_a_car_that_comes_out_from_behind_the_target_is_no_piece_of_it():
+    tracker, target = TargetTracker(0.7, mends=True), Box(110, 170, 350, 315)
+    for number in range(30):
+        other = [Box(320, 174, 340 + 10 * (number - 5), 262)] if number > 5 else []
+        assert tracker.update([target, *other], (640, 480), number * 10**8) == ("locked", target)
