@@ -53,7 +53,8 @@ class _Track:
     def vanished_at(self, box: Box) -> bool:
         """A patch can leave only a piece of a vehicle to be seen, before it vanishes or as it shows again."""
         is_piece = box.covered_by(self.whole) >= 0.4 and 0.7 < box.height / self.whole.height < 1.4
-        return is_piece or min(_cost(self.box, box), _cost(self.whole, box)) < MAX_COST
+        was_piece = self.box.covered_by(box) >= 0.8
+        return is_piece or was_piece or min(_cost(self.box, box), _cost(self.whole, box)) < MAX_COST
 
     def rescale(self, *gains: float) -> None:
         self.first_box, self.box, self.whole, self._anchor = (
@@ -63,6 +64,8 @@ class _Track:
 
     def update(self, box: Box, time_s: float, crowded: bool) -> None:
         expected = self.expected(time_s)
+        if box.area > 2 * self.box.area:  # no vehicle grows so fast: this was a piece, and the whole shows only now
+            self.first_box, self.born_s = box, time_s
         self.widest = max(box.width, self.widest * math.exp((self.seen_s - time_s) / WIDTH_MEMORY_S))
         self.box, self.seen_s, self.crowded = box, time_s, crowded
         self.whole = box if box.width >= WHOLE * self.widest else self.whole

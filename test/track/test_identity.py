@@ -69,3 +69,14 @@ def test_a_car_that_comes_out_from_behind_the_target_is_no_piece_of_it():
     for number in range(30):
         other = [Box(320, 174, 340 + 10 * (number - 5), 262)] if number > 5 else []
         assert tracker.update([target, *other], (640, 480), number * 10**8) == ("locked", target)
+
+
+@pytest.mark.parametrize("pieces", [1, 2])
+def test_a_target_of_which_only_pieces_were_seen_for_long_is_taken_up_when_it_shows_whole(pieces):
+    tracker, whole = TargetTracker(0.7), Box(60, 210, 365, 400)
+    seen = [Box(280, 230, 360, 350), Box(65, 215, 230, 390)][:pieces]
+    for number in range(100):
+        assert tracker.update(seen, (640, 480), number * 10**8) == ("locked", seen[0])
+    for number in range(100, 115):
+        found = tracker.update([whole], (640, 480), number * 10**8)
+    assert found == ("locked", whole)
