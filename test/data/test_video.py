@@ -15,6 +15,7 @@ from ad_yolo_ros.core.sources import without_password
 from ad_yolo_ros.data import video
 from ad_yolo_ros.data.recordings import Recording
 from support.rtsp import rtsp_camera
+from support.tools import ad_yolo, rows
 
 COUNT = 20
 NUMBERS = list(range(1, COUNT + 1))
@@ -179,3 +180,12 @@ def test_a_video_device_is_opened_through_v4l2_under_any_name(tmp_path, monkeypa
     monkeypatch.setattr(av, "open", device)
     (tmp_path / "front").symlink_to("/dev/video63")
     assert read(tmp_path / "front")[0] == {1: 2, 2: 2}
+
+
+def test_a_live_run_logs_in_to_its_camera_and_keeps_no_password(ros, tmp_path):
+    with rtsp_camera([data for _, data in packets()], "me:s3cret", period_s=0.1) as port:
+        source = f"source:=rtsp://me:s3cret@127.0.0.1:{port}/live"
+        done = ad_yolo("run", source, "frames:=1:5", f"out:={tmp_path / 'run'}")
+    assert len(rows(tmp_path / "run")) == 5
+    written = b"".join(file.read_bytes() for file in tmp_path.rglob("*") if file.is_file())
+    assert b"s3cret" not in written + (done.stdout + done.stderr).encode()
