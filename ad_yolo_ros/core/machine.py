@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
+import ctypes
 import os
 import platform
 import re
 from pathlib import Path
+
+_LIBC = ctypes.CDLL(None)
 
 
 def cores() -> int:
@@ -15,6 +18,12 @@ def cores() -> int:
 def give_way(niceness: int) -> None:
     """Lets the control path go first, for good. On Linux it holds for this thread, and those that it starts."""
     os.nice(max(0, niceness - os.nice(0)))
+
+
+def release_memory() -> None:
+    """Freed frames lie among blocks that stay in use, so glibc would keep the most that was ever needed."""
+    if trim := getattr(_LIBC, "malloc_trim", None):
+        trim(0)
 
 
 def cpu_name() -> str:

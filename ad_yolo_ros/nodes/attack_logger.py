@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import ctypes
 import math
 import queue
 import time
@@ -28,13 +27,6 @@ from ad_yolo_ros.score.verdict import FINISHED
 
 HURRY_AT, DROP_IMAGES_AT = 30, 120
 """Frames waiting to be scored. Past the first the clean pass is skipped; past the second, images are let go."""
-BACKLOG = 5
-
-
-def _release_memory() -> None:
-    """A backlog's images lie among blocks that stay in use, so glibc would keep the most that was ever needed."""
-    if trim := getattr(ctypes.CDLL(None), "malloc_trim", None):
-        trim(0)
 
 
 class AttackLogger(StageNode):
@@ -91,13 +83,8 @@ class AttackLogger(StageNode):
 
     def _score(self) -> None:
         give_way(10)
-        longest = 0
         while facts := self._joined.get():
-            longest = max(longest, waiting := self._joined.qsize())
-            self._log.add(facts, hurry=waiting > HURRY_AT)
-            if longest > BACKLOG and not waiting:
-                longest = 0
-                _release_memory()
+            self._log.add(facts, hurry=self._joined.qsize() > HURRY_AT)
 
 
 if __name__ == "__main__":

@@ -27,6 +27,7 @@ from std_msgs.msg import String
 
 from ad_yolo_ros.core import topics
 from ad_yolo_ros.core.errors import UserError, reason
+from ad_yolo_ros.core.machine import release_memory
 from ad_yolo_ros.core.records import Record, to_json
 from ad_yolo_ros.core.settings import Settings, parse
 from ad_yolo_ros.loop.ending import NO_ROOM, note_ending
@@ -37,6 +38,7 @@ NEWEST = QoSProfile(depth=1)
 RECENT = QoSProfile(depth=30)
 EVERY = QoSProfile(depth=2000)
 LATCHED = QoSProfile(depth=10, durability=DurabilityPolicy.TRANSIENT_LOCAL)
+RELEASE_EVERY_S = 5.0
 
 stopping = threading.Event()
 launcher = Launcher()
@@ -68,6 +70,7 @@ class StageNode(Node):
         self.own_group = MutuallyExclusiveCallbackGroup()
         """Apart from the parameter services, which are in the default group."""
         self.create_timer(1.0, self._report, self.own_group)
+        self.create_timer(RELEASE_EVERY_S, release_memory, self.own_group)
 
     def create_publisher(self, *arguments: Any, **options: Any) -> Any:
         """Without handlers for QoS events, which the executor would poll before every message.
