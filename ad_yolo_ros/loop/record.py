@@ -44,7 +44,8 @@ def record(scenarios: list[Settings], rounds: int, frames: int, left_behind: boo
                 for stem, shot in zip(stems, views, strict=False):
                     _save(shot, settings.target_class, names, out, stem)
         simulator = "built-in" if bridge.airsim.is_builtin else "AirSim"
-    description = {"train": "images/train", "val": "images/val", "names": names, "simulator": simulator}
+    splits = {split: f"images/{split}" for split in ("train", "val") if (out / "images" / split).is_dir()}
+    description = splits | {"names": names, "simulator": simulator}
     (out / "data.yaml").write_text(yaml.safe_dump(description, sort_keys=False))
     finish(out)
     return out

@@ -7,6 +7,7 @@ from mcap.reader import make_reader
 
 from ad_yolo_ros.core.settings import SCENARIOS, parse
 from ad_yolo_ros.detect.shared import SharedDetector
+from ad_yolo_ros.learn.corpus import Corpus
 from ad_yolo_ros.loop.lockstep import run_round
 from support.dialects import Dialect
 from support.tools import Command, ad_yolo, alive, rows, summary, untimed, wait_for
@@ -162,4 +163,4 @@ def test_it_runs_from_a_folder_that_holds_a_clone_and_stray_scripts(tmp_path):
     (tmp_path / "ad_yolo_ros").mkdir()
     (tmp_path / "msgpack.py").write_text("raise SystemExit('shadowed')")
     ad_yolo("record", "--rounds", 1, "--views", 1, "--out", "set", cwd=tmp_path)
-    assert len(list(tmp_path.glob("set/images/train/*"))) == 1
+    assert len(Corpus([str(tmp_path / "set")], "", [])) == 1  # one round has no val split, and must list none
