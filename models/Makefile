@@ -58,24 +58,33 @@ $(WORK)/real.yaml: $(LABELLED)
 $(WORK)/sim.yaml: $(RECORDED)
 	$(call listing,$(ATTACKED:%=sim/%),simulator: built-in\n)
 
-# The colour models, with batches and steps sized for a GPU. A folder in work/ is named with ./, or the shipped model would be meant.
+# The colour models, with batches sized for a GPU. A folder in work/ is named with ./, or the shipped model would be meant.
 $(WORK)/baseline/recipe.json: $(LABELLED) $(RECORDED)
 	$(RUN) train --method standard --backbone mobilenetv4_conv_small.e2400_r224_in1k --data $(DATA_SETS) \
 	    --crop 384 --batch 96 --steps 5000 --rate 0.003 --out baseline
 
-# Each has one set of patches for real vehicles, and one for the simulator's.
-ATTACK := patch --target vehicle --digital --objective miss --batch 96 --steps 2000
-$(WORK)/baseline.png $(WORK)/ad-yolo-plus.png: $(WORK)/%.png: $(WORK)/%/recipe.json $(WORK)/real.yaml
-	$(RUN) $(ATTACK) --weights ./$* --data real.yaml --target-px 24:450 --seed 1 --out $*.png
-$(WORK)/baseline-simulator.png $(WORK)/ad-yolo-plus-simulator.png: $(WORK)/%-simulator.png: $(WORK)/%/recipe.json $(WORK)/sim.yaml
-	$(RUN) $(ATTACK) --weights ./$* --data sim.yaml --seed 2 --out $*-simulator.png
-
 # The defences make their own patches as they train, and never see one that they are tested with.
 HARDEN := --weights ./baseline --target vehicle --target-px 24:450 --data $(DATA_SETS)
-$(WORK)/ad-yolo-plus/recipe.json: $(WORK)/baseline/recipe.json
-	$(RUN) train --method patch-pool $(HARDEN) --crop 384 --batch 96 --steps 3000 --round-steps 300 --seed 3 --out ad-yolo-plus
+$(WORK)/hardened/recipe.json: $(WORK)/baseline/recipe.json
+	$(RUN) train --method patch-pool $(HARDEN) --crop 384 --batch 96 --steps 2400 --round-steps 400 --attack-steps 60 --seed 3 --out hardened
+HELD_OUT := elevated-traffic openimages-street dashcam-romania openimages-vehicles openimages-rears carla
+$(WORK)/ad-yolo-plus/model.onnx: $(WORK)/hardened/recipe.json
+	$(RUN) calibrate --weights ./hardened --data $(HELD_OUT:%=$(abspath $(DATA))/vehicles/%/images/val) --out ad-yolo-plus
 $(WORK)/patchzero/recipe.json: $(WORK)/baseline/recipe.json
-	$(RUN) train --method patchzero $(HARDEN) --crop 192 --batch 48 --steps 2000 --round-steps 400 --attack-steps 60 --seed 4 --out patchzero
+	$(RUN) train --method patchzero $(HARDEN) --crop 160 --batch 16 --steps 2400 --round-steps 300 --attack-steps 100 --seed 4 --out patchzero
+
+# Each model has one set of patches for real vehicles, and one for the simulator's.
+ATTACK := patch --target vehicle --digital --objective miss
+ON_REAL := $(ATTACK) --data real.yaml --target-px 24:450 --batch 32
+ON_SIMULATED := $(ATTACK) --data sim.yaml --sizes 6 --batch 48
+$(WORK)/baseline.png: $(WORK)/baseline/recipe.json $(WORK)/real.yaml
+	$(RUN) $(ON_REAL) --weights ./baseline --steps 1500 --seed 1 --out baseline.png
+$(WORK)/baseline-simulator.png: $(WORK)/baseline/recipe.json $(WORK)/sim.yaml
+	$(RUN) $(ON_SIMULATED) --weights ./baseline --steps 1100 --seed 2 --out baseline-simulator.png
+$(WORK)/ad-yolo-plus.png: $(WORK)/ad-yolo-plus/model.onnx $(WORK)/baseline.png
+	$(RUN) $(ON_REAL) --weights ./ad-yolo-plus --start ./baseline.png --steps 400 --seed 5 --out ad-yolo-plus.png
+$(WORK)/ad-yolo-plus-simulator.png: $(WORK)/ad-yolo-plus/model.onnx $(WORK)/baseline-simulator.png
+	$(RUN) $(ON_SIMULATED) --weights ./ad-yolo-plus --start ./baseline-simulator.png --steps 600 --seed 6 --out ad-yolo-plus-simulator.png
 
 # The thermal models of the simulator.
 $(WORK)/heat/data.yaml: | $(AD_YOLO)

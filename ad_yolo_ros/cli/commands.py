@@ -156,7 +156,7 @@ def patch(arguments: Namespace) -> None:
         raise UserError("--rate must be above 0 and at most 1")
     if arguments.print_cm is not None and not PRINT_CM[0] <= arguments.print_cm <= PRINT_CM[1]:
         raise UserError("--print-cm must be from {} to {}".format(*PRINT_CM))
-    weights = tuple(str(Path(each).expanduser()) for each in arguments.weights)
+    weights = tuple(parse({"weights": each}).weights for each in arguments.weights)
     settings = parse(given(arguments) | {"weights": weights[0], "source": str(_optional_path(arguments.data))})
     if settings.placement in ("sliding", "background"):
         raise UserError(f"a patch is optimised on the target; placement '{settings.placement}' is for testing it")
@@ -183,6 +183,15 @@ def train(arguments: Namespace) -> None:
     )  # fmt: skip
     if folder := importlib.import_module("ad_yolo_ros.learn.train").train(recipe, arguments.out):
         print_training(folder)
+
+
+def calibrate(arguments: Namespace) -> None:
+    """Lower a hardened detector's patch scores until clean pictures seldom raise an alert."""
+    sources: Any = [_optional_path(each) for each in arguments.data]
+    calibration = importlib.import_module("ad_yolo_ros.learn.calibration")
+    folder, result = calibration.calibrate(parse(given(arguments)), sources, arguments.alert_rate)
+    print(f"Alerts on {result.images} clean pictures: {result.alerts_before} before, {result.alerts_after} now.")
+    print(f"Weights: {folder / 'model.onnx'}")
 
 
 def table(arguments: Namespace) -> None:

@@ -171,6 +171,15 @@ def build_parser() -> Parser:
             "--select-on", type=whole, default=images, help=f"Val images to pick a checkpoint on, or 0. [{images}]"
         )
 
+    calibrate = command("calibrate", ["weights", "threshold", "out"])
+    calibrate.add_argument(
+        "--data",
+        required=True,
+        **SEVERAL,
+        help="Footage with no patch that it has not trained on, or sets' val splits.",
+    )
+    calibrate.add_argument("--alert-rate", type=share, default=0.005, help="The share of clean pictures. [0.005]")
+
     knowledge = command("knowledge", [])
     knowledge.add_argument("--data", required=True, help="A labelled thermal set. Its train split is read.")
     knowledge.add_argument("--out", required=True, help="The picture to write: .png, .svg or .pdf.")

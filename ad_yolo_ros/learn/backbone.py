@@ -9,6 +9,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
+from torch.nn.utils import fuse_conv_bn_eval
 from ultralytics.nn.modules import SPPF, Conv, Detect
 from ultralytics.utils.loss import v8DetectionLoss
 
@@ -18,7 +19,7 @@ MARK = "ad_yolo_ros.timm"
 """In a checkpoint, the key of the backbone's name."""
 STRIDES = (8, 16, 32)
 WIDTHS = (48, 64, 96)
-NMS_IOU = 0.6
+NMS_IOU = 0.5
 BOX_BINS = 10
 """A box reaches this many cells to each side, less one: 576 pixels across, at the coarsest stride."""
 
@@ -97,5 +98,10 @@ class BackboneYolo(nn.Module):
         return v8DetectionLoss(self)
 
     def fuse(self, verbose: bool) -> BackboneYolo:
-        """Export folds the batch norms."""
+        """Folds the batch norms, in the kinds of block in which one is known to follow a convolution."""
+        from timm.layers import ConvNormAct
+
+        for block in [each for each in self.eval().modules() if isinstance(each, Conv | ConvNormAct)]:
+            if isinstance(norm := getattr(block, "bn", None), nn.BatchNorm2d) and type(block.conv) is nn.Conv2d:
+                block.conv, block.bn = fuse_conv_bn_eval(block.conv, norm), getattr(norm, "act", nn.Identity())
         return self

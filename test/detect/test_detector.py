@@ -21,8 +21,6 @@ from ad_yolo_ros.detect.model_file import read_model
 from ad_yolo_ros.detect.runtimes import ON_CPU
 from support.tools import ROOT, need
 
-BASELINE = ROOT / "models/baseline"
-
 
 @pytest.fixture(params=[*ON_CPU, "torch"])
 def runtime(request):
@@ -41,9 +39,9 @@ def assert_same_as_ultralytics(weights, runtime, images, threshold, least_iou=0.
         Detector(str(weights), parse({"runtime": runtime, "threshold": threshold, "target": any_class(weights)})),
         YOLO(weights, task="detect"),
     )
-    compared = 0
+    compared, iou = 0, ours.model.nms_iou or 0.7
     for image in images:
-        result = theirs.predict(image, conf=threshold, imgsz=ours.model.size, verbose=False)[0]
+        result = theirs.predict(image, conf=threshold, imgsz=ours.model.size, iou=iou, verbose=False)[0]
         expected = [
             (Box(*row[:4]), result.names[int(row[5])], row[4])
             for row in result.boxes.data.tolist()
@@ -59,9 +57,9 @@ def assert_same_as_ultralytics(weights, runtime, images, threshold, least_iou=0.
     assert compared >= 10
 
 
-@pytest.mark.parametrize("file", ["model.pt", "model.onnx"])
+@pytest.mark.parametrize("file", ["yolo-sim/model.pt", "baseline/model.onnx"])
 def test_boxes_agree_with_ultralytics_on_real_photos(photos, runtime, file):
-    assert_same_as_ultralytics(BASELINE / file, runtime, photos, 0.1)
+    assert_same_as_ultralytics(ROOT / "models" / file, runtime, photos, 0.1)
 
 
 @pytest.mark.parametrize("form", ["other size", "dynamic", "embedded nms", "fp16", "yolo11", "end to end"])
@@ -137,7 +135,7 @@ def test_a_classic_checkpoint_is_refused_with_the_export_command(tmp_path, monke
 
 def test_a_good_checkpoint_with_a_classic_name_is_not_replaced(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    shutil.copy(BASELINE / "model.pt", "yolov5s.pt")
+    shutil.copy(ROOT / "models/yolo-sim/model.pt", "yolov5s.pt")
     assert Detector("yolov5s.pt", parse({})).info.classes == ("car", "truck", "person")
 
 

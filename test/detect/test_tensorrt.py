@@ -167,7 +167,7 @@ def test_an_exported_engine_runs_as_weights_and_is_logged_as_unverified(ros, gpu
     assert "another GPU or TensorRT version" in refusal(gpu.ad_yolo(*replay, check=False, version=VERSIONS[1]))
     assert "runtime is set to onnxruntime" in refusal(gpu.ad_yolo(*replay, "--runtime", "onnxruntime", check=False))
     driving = gpu.ad_yolo("run", "source:=/cam/image", "drive:=true", "weights:=mine.engine", check=False)
-    assert "know only a simulator" in refusal(driving)
+    assert "drive_on_sim_weights" in refusal(driving)
 
 
 def foreign_plan(gpu, graph, **facts):

@@ -1,3 +1,5 @@
+import shutil
+
 import cv2
 import numpy as np
 import pypdf
@@ -21,7 +23,7 @@ from ad_yolo_ros.learn.victim import Victim
 from ad_yolo_ros.learn.views import QUICK, Placing, Views, draw_views, view_of
 from ad_yolo_ros.loop.stages import build_attacker
 from ad_yolo_ros.score.outcomes import outcome_of
-from support.tools import ad_yolo, summary
+from support.tools import ROOT, ad_yolo, summary
 
 
 def tensor(image):
@@ -196,3 +198,10 @@ def test_patch_pgd_hides_what_a_grey_square_does_not_and_stays_inside_its_square
         assert record.patch_box.area == pytest.approx(0.3 * shot.truth.box.area, rel=0.15)
         found[name] = outcome_of(detector.detect(frame.image), shot.truth.box, "vehicle")[0]
     assert found["grey"] == "detected" != found["pgd"]
+
+
+def test_a_folder_named_like_a_shipped_model_is_what_is_attacked(small_set, tmp_path):
+    shutil.copytree(ROOT / "models/ad-yolo-plus", tmp_path / "baseline")
+    options = "--data", small_set, "--steps", 1, "--batch", 1, "--out", "p.png"
+    ad_yolo("patch", "--weights", "./baseline", *options, cwd=tmp_path)
+    assert read_model("ad-yolo-plus").sha256 in load_patch(str(tmp_path / "p.png")).against

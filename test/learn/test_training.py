@@ -31,6 +31,8 @@ from ad_yolo_ros.learn.train import train
 from ad_yolo_ros.learn.training import Recipe, Training
 from support.tools import ROOT
 
+YOLO_SIM = str(ROOT / "models/yolo-sim/model.pt")
+
 
 @pytest.mark.parametrize("seed", range(8))
 def test_a_crops_label_follows_its_object(seed, tmp_path):
@@ -124,7 +126,7 @@ def test_patchzero_trains_a_segmenter_that_the_defence_takes(small_set, tmp_path
 
 def test_several_sets_are_matched_by_name_and_footage_is_labelled_by_the_model(small_set, data):
     sources = [str(path) for path in (small_set, data / "aerial-cars", BUILTIN_FRAMES)]
-    corpus = Corpus(sources, "baseline", ["car", "truck", "person"])
+    corpus = Corpus(sources, YOLO_SIM, ["car", "truck", "person"])
     assert corpus.names == ["car", "truck", "person", "bus", "minibus", "cyclist"]
     assert ["person" in part.classes for part in corpus.parts] == [True, False, True]
     assert all(any(thing.is_a("car") for thing in frame.load()[1]) for frame in corpus.parts[2].train)
@@ -139,7 +141,7 @@ def test_a_class_that_no_set_labels_is_taught_by_the_starting_model_and_measured
         file.write_text("".join(line for line in file.read_text().splitlines(True) if line.startswith("0 ")))
     asked, loss = [], Teacher.loss
     monkeypatch.setattr(Teacher, "loss", lambda *given: asked.append(given[-1].tolist()) or loss(*given))
-    recipe = Recipe("patch-pool", (str(others),), "baseline", target="truck", steps=1, batch=2, attack_steps=1)
+    recipe = Recipe("patch-pool", (str(others),), YOLO_SIM, target="truck", steps=1, batch=2, attack_steps=1)
     kept = json.loads((train(recipe, tmp_path / "hard") / "accuracy.json").read_text())["ap50"]
     assert asked == [[[False] * 4, [True, False, True, False]]]  # for the clean crop: car and person
     assert (kept["car"]["labels"], kept["truck"]["labels"]) == ("model-labelled", "given")
@@ -209,7 +211,7 @@ def test_two_processes_under_torchrun_stay_in_step_and_share_their_patches(small
     assert done.returncode == 0, done.stderr
     (weights, patches), (other_weights, other_patches) = (torch.load(tmp_path / rank / "seen.pt") for rank in "01")
     assert all(map(torch.equal, weights + patches, other_weights + other_patches))
-    assert not torch.equal(weights[0], next(read_network(ROOT / "models/yolo-sim/model.pt").parameters()))
+    assert not torch.equal(weights[0], next(read_network(ROOT / "models/baseline/model.pt").parameters()))
     assert len({patch.numpy().tobytes() for patch in patches}) == 4
     assert json.loads((tmp_path / "0/hard/recipe.json").read_text())["processes"] == 2
     assert not (tmp_path / "1/hard").exists()
@@ -260,3 +262,11 @@ def test_hardening_on_grey_pictures_shows_no_colour(small_set, tmp_path, batches
     crops = [crop for batch in batches for crop in batch]
     assert sum(len(patches_of(crop)) for crop in crops) > 10
     assert all(is_grey(crop.image) for crop in crops)
+
+
+def test_folding_the_batch_norms_changes_no_output():
+    network = read_network(ROOT / "models/baseline/model.pt")
+    image = torch.from_numpy(planes(cv2.resize(cv2.imread(str(BUILTIN_FRAMES / "1.jpg")), (384, 288))))
+    before = network(image)[0]
+    assert torch.allclose(network.fuse(verbose=False)(image)[0], before, rtol=1e-3, atol=1e-3)
+    assert sum(isinstance(layer, torch.nn.BatchNorm2d) for layer in network.modules()) <= 2

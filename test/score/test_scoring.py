@@ -157,7 +157,7 @@ def test_false_boxes_and_false_alerts_are_counted(score):
 
 
 def test_a_patch_for_other_weights_is_called_no_evidence(score):
-    (note,) = score([frame([CAR], patch=ON_TARGET)], patch="baseline")["cautions"]
+    note = score([frame([CAR], patch=ON_TARGET)], patch="baseline")["cautions"][-1]
     assert "no evidence of robustness" in note
     assert "ad-yolo patch --weights mine.onnx" in note
 
