@@ -82,9 +82,9 @@ $(WORK)/baseline.png: $(WORK)/baseline/recipe.json $(WORK)/real.yaml
 $(WORK)/baseline-simulator.png: $(WORK)/baseline/recipe.json $(WORK)/sim.yaml
 	$(RUN) $(ON_SIMULATED) --weights ./baseline --steps 1100 --seed 2 --out baseline-simulator.png
 $(WORK)/ad-yolo-plus.png: $(WORK)/ad-yolo-plus/model.onnx $(WORK)/baseline.png
-	$(RUN) $(ON_REAL) --weights ./ad-yolo-plus --start ./baseline.png --steps 400 --seed 5 --out ad-yolo-plus.png
+	$(RUN) $(ON_REAL) --weights ./ad-yolo-plus --start ./baseline.png --rate 0.05 --steps 400 --seed 5 --out ad-yolo-plus.png
 $(WORK)/ad-yolo-plus-simulator.png: $(WORK)/ad-yolo-plus/model.onnx $(WORK)/baseline-simulator.png
-	$(RUN) $(ON_SIMULATED) --weights ./ad-yolo-plus --start ./baseline-simulator.png --steps 600 --seed 6 --out ad-yolo-plus-simulator.png
+	$(RUN) $(ON_SIMULATED) --weights ./ad-yolo-plus --start ./baseline-simulator.png --rate 0.05 --steps 300 --seed 6 --out ad-yolo-plus-simulator.png
 
 # The thermal models of the simulator.
 $(WORK)/heat/data.yaml: | $(AD_YOLO)
