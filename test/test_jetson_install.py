@@ -58,8 +58,8 @@ def test_it_runs_on_the_systems_numpy_and_opencv_and_leaves_them_alone(python310
     run(ad_yolo, "replay", BUILTIN_FRAMES, "--patch", "baseline", "--record", "--out", "run", **there)
     result = summary(tmp_path / "run")
     assert (result["versions"]["numpy"], result["models"][0]["runtime"]) == ("1.21.5", "tensorrt")
-    near = rows(tmp_path / "run")[6]  # the frames are unrelated, and the locator takes up a near car in this one
-    assert (near["patched"], near["outcome"]) == ("1", "detected")
+    first = rows(tmp_path / "run")[0]  # the frames are unrelated, so the locator loses its car after this one
+    assert (first["patched"], first["outcome"]) == ("1", "detected")
     assert "(int8): mAP50" in run(ad_yolo, "export", "--int8", "--data", "run/bag", **there)
     short = "--rounds", 1, "--duration-s", 1, "--scenario", "car-moving", "--patch", "none", "--runtime", "onnxruntime"
     run(ad_yolo, "campaign", *short, "--out", "campaign", **there)

@@ -26,6 +26,7 @@ from ad_yolo_ros.core.frames import Image
 from ad_yolo_ros.core.limits import MAX_MESSAGE_BYTES, check_pixels, read_bounded
 from ad_yolo_ros.core.settings import Settings
 from ad_yolo_ros.data.images import decoded
+from ad_yolo_ros.data.origin import shows_builtin
 from ad_yolo_ros.data.thermal import greyed
 from ad_yolo_ros.detect.letterbox import gain_of
 
@@ -91,7 +92,7 @@ class Patch:
 
 def patch_of(settings: Settings) -> Patch | None:
     """A thermal camera sees no colours."""
-    patch = load_patch(settings.patch, settings.seed, settings.source_kind == "builtin")
+    patch = load_patch(settings.patch, settings.seed, settings.patch in _shipped(False) and shows_builtin(settings))
     if patch and settings.camera == "thermal":
         return replace(
             patch, pixels=greyed(patch.pixels), members=tuple((b, greyed(each)) for b, each in patch.members)

@@ -76,8 +76,9 @@ def test_a_detector_is_no_segmenter():
         filter_of(parse({"defence": "patchzero", "defence_weights": str(ROOT / "models/baseline/model.onnx")}))
 
 
-def test_replay_behind_a_defence_says_so_and_doubts_a_patch_that_was_not_made_through_it(shot, tmp_path):
-    cv2.imwrite(str(tmp_path / "1.png"), shot.frame.image)
+def test_replay_behind_a_defence_says_so_and_doubts_a_patch_that_was_not_made_through_it(data, tmp_path):
+    photo = cv2.imread(str(min(data.glob("video/test_images/*.jpg"))))
+    cv2.imwrite(str(tmp_path / "1.png"), photo[300:588, 896:])  # one near car
     for defence in ("none", "patchzero"):
         arguments = "--weights", "baseline", "--patch", "baseline", "--no-controls", "--defence", defence
         done = ad_yolo("replay", tmp_path / "1.png", *arguments, "--out", tmp_path / defence)

@@ -58,9 +58,11 @@ def test_in_fp16_every_learned_convolution_is_halved_and_the_boxes_are_not():
     types = {value.name: value.type.tensor_type.elem_type for value in graph.value_info}
     full = {node.name for node in graph.node if types.get(node.output[0]) == onnx.TensorProto.FLOAT}
     assert [node.name for node in graph.node if node.op_type == "Conv" and node.name in full] == [
-        "/model.22/dfl/conv/Conv"
+        "/model/model.2/dfl/conv/Conv"
     ]
-    assert {node.name for node in graph.node if node.op_type in ("Softmax", "Sub")} <= full
+    assert {node.name for node in graph.node if node.op_type in ("Softmax", "Sub")} - full == {
+        "/model/model.0/Sub"  # of the pixels' mean
+    }
 
 
 def car(x=0.0, score=0.9, label="car"):

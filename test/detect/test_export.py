@@ -9,12 +9,12 @@ from ad_yolo_ros.detect import parity
 from ad_yolo_ros.detect.detector import Detector
 from ad_yolo_ros.detect.model_file import read_model
 from ad_yolo_ros.detect.runtimes import ON_CPU
-from support.tools import ROOT, ad_yolo, need
+from support.tools import YOLO_SIM, ad_yolo, need
 
 
 def test_a_checkpoint_becomes_onnx_of_the_size_asked_for(tmp_path):
-    ad_yolo("export", "--weights", ROOT / "models/baseline/model.pt", "--input-size", "512x384", "--out", tmp_path)
-    model, source = read_model(str(tmp_path)), read_model(str(ROOT / "models/baseline/model.pt"))
+    ad_yolo("export", "--weights", YOLO_SIM, "--input-size", "512x384", "--out", tmp_path)
+    model, source = read_model(str(tmp_path)), read_model(YOLO_SIM)
     assert (model.size, model.stride, model.names) == ((384, 512), 0, source.names)
     assert (model.source_sha256, model.knows_only_simulator) == (source.sha256, True)
 
@@ -27,7 +27,7 @@ def test_int8_weights_keep_the_boxes_and_say_that_their_map_is_unmeasured(int8_w
     figures = parity.compare(*(parity.sightings(each.finder, frames) for each in (full, small)), "int8")
     assert figures.agrees, figures.text
     assert (small.info.precision, "not measured" in small.info.caution) == ("int8", True)
-    assert int8_weights.stat().st_size < full.model.path.stat().st_size / 2
+    assert int8_weights.stat().st_size < 0.6 * full.model.path.stat().st_size  # whose kernels are stored in FP16
 
 
 def test_a_classic_fp16_model_is_quantised_on_a_video(data, coco_model, photos, tmp_path):

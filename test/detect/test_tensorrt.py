@@ -181,7 +181,7 @@ def test_a_plain_engine_needs_class_names(gpu, cpu_boxes):
     replay = "replay", BUILTIN_FRAMES, "--weights", "plain.engine"
     assert "class_names:=" in refusal(gpu.ad_yolo(*replay, check=False))
     assert "no YOLO layout for 2 classes" in refusal(gpu.ad_yolo(*replay, "class_names:=car,truck", check=False))
-    gpu.ad_yolo(*replay, "class_names:=[Car, truck, person]", "--out", "run")
+    gpu.ad_yolo(*replay, "class_names:=[Car, truck, bus, person]", "--out", "run")
     assert boxes(gpu.folder / "run") == pytest.approx(cpu_boxes, abs=0.01)
     assert summary(gpu.folder / "run")["models"][0]["precision"] == "unknown"
     foreign_plan(gpu, BASELINE, format="CHW4")

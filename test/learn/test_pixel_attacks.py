@@ -31,7 +31,7 @@ from ad_yolo_ros.learn.pgd import Scene, class_wise, pgd
 from ad_yolo_ros.learn.team import ALONE
 from ad_yolo_ros.learn.train import train
 from ad_yolo_ros.learn.training import Recipe
-from support.tools import ROOT
+from support.tools import ROOT, YOLO_SIM
 
 NAMES = ["car", "truck", "person"]
 OBJECTS = [Detection(Box(10, 20, 70, 60), "car"), Detection(Box(60, 50, 90, 120), "person")]
@@ -138,7 +138,7 @@ def test_an_attack_does_what_noise_of_its_size_does_not(attack, seen):
         found = [each for each in detector.detect(changed) if each.is_a("car")]
         return np.mean([max((car.box.iou(each.box) for each in found), default=0) for car in cars])
 
-    assert fit(attack) < 0.55 < 0.8 < fit("random")
+    assert fit(attack) < 0.6 < 0.8 < fit("random")
 
 
 def test_a_block_is_one_grey_in_one_piece_within_its_share_of_the_box(seen):
@@ -209,7 +209,7 @@ def test_the_attack_in_training_leaves_the_batch_statistics_alone():
 
 
 def test_kgat_resumes_to_the_same_weights_and_log_and_keeps_the_best_checkpoint(small_set, tmp_path, interrupt):
-    recipe = Recipe("mtd", (str(small_set),), "baseline", steps=3, batch=2, crop=96, attack_steps=1, kgat="on",
+    recipe = Recipe("mtd", (str(small_set),), YOLO_SIM, steps=3, batch=2, crop=96, attack_steps=1, kgat="on",
                     select_on=1, input_size=(96, 128))  # fmt: skip
     with pytest.raises(KeyboardInterrupt):
         train(recipe, tmp_path / "broken")

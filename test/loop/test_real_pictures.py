@@ -2,7 +2,9 @@
 
 import pytest
 
-from support.tools import ad_yolo, summary
+from ad_yolo_ros.attack.patches import patch_of
+from ad_yolo_ros.core.settings import parse
+from support.tools import ad_yolo, rows, summary
 
 
 def evaluated(data, folder, *options):
@@ -21,7 +23,7 @@ def test_they_find_real_vehicles_and_raise_few_alerts(data, tmp_path, name, leas
 
 def test_replay_with_no_options_finds_a_car_in_a_dashcam_clip_and_raises_no_alert(data, tmp_path):
     ad_yolo("replay", data / "video/test_video.mp4", "--out", tmp_path)
-    assert (summary(tmp_path)["recall"], summary(tmp_path)["false_alert_rate"]) == (1, 0)
+    assert {(row["outcome"], row["false_alert"]) for row in rows(tmp_path)} == {("detected", "0")}
 
 
 def test_the_shipped_patch_hides_real_vehicles_from_the_baseline_alone(data, tmp_path):
@@ -33,3 +35,9 @@ def test_the_shipped_patch_hides_real_vehicles_from_the_baseline_alone(data, tmp
     assert results["baseline", "baseline"]["attack_success_rate"] >= 0.75
     assert all(results["baseline", square]["attack_success_rate"] <= 0.2 for square in ("grey", "noise"))
     assert min(results["ad-yolo-plus", "baseline"][name] for name in ("target_ap50", "patch_ap50")) >= 0.85
+
+
+def test_a_shipped_patchs_name_means_the_set_that_was_made_for_such_pictures(data, small_set):
+    sources = "builtin", small_set, data / "vehicles/street-photos", data / "video/test_video.mp4"
+    names = [patch_of(parse({"source": str(each), "patch": "baseline"})).path.name for each in sources]
+    assert names == ["patch-simulator.png"] * 2 + ["patch.png"] * 2

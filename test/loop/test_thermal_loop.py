@@ -15,7 +15,7 @@ from ad_yolo_ros.data.labelled import LabelledSet
 from ad_yolo_ros.data.thermal import is_grey
 from ad_yolo_ros.loop import demo
 from ad_yolo_ros.score.evaluation import VARIED, cautions
-from support.tools import ad_yolo, rows, summary
+from support.tools import YOLO_SIM, ad_yolo, rows, summary
 
 
 def contrast(image, box):
@@ -105,11 +105,13 @@ def test_a_rise_of_more_than_a_point_is_flagged(later, flagged):
 
 
 def test_a_table_trains_and_scores_each_method_on_a_saved_split(small_set, tmp_path):
-    options = "--weights baseline --method standard cwat+kgat --attack cls blur --steps 1 --batch 2 --attack-steps 1"
+    options = "--method standard cwat+kgat --attack cls blur --steps 1 --batch 2 --attack-steps 1"
     command = [
         "table",
         "--data",
         small_set,
+        "--weights",
+        YOLO_SIM,
         *options.split(),
         "--images",
         1,

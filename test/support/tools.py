@@ -13,6 +13,7 @@ import psutil
 import pytest
 
 ROOT = Path(__file__).resolve().parents[2]
+YOLO_SIM = str(ROOT / "models/yolo-sim/model.pt")
 AD_YOLO = [str(Path(sys.executable).with_name("ad-yolo"))]
 
 
