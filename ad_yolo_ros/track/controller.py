@@ -15,6 +15,7 @@ from ad_yolo_ros.core.settings import Settings
 from ad_yolo_ros.track.clearance import Clearance
 from ad_yolo_ros.track.identity import TargetTracker
 from ad_yolo_ros.track.ranging import is_cut_below, range_and_bearing
+from ad_yolo_ros.track.reckoning import Reckoning
 
 RANGE_GAIN_PER_S = 0.6
 BEARING_GAIN_PER_S = 2.0
@@ -36,6 +37,7 @@ class Controller:
         self._own_mps = self._target_mps = 0.0
         self._range_m: float | None = None
         self._clearance = Clearance(settings)
+        self._reckoning = Reckoning(0.8 * settings.target_length_m)
 
     def __call__(self, seen: DetectRecord, camera: Intrinsics | None) -> ControlRecord:
         """Without intrinsics it tracks, and asks for no motion. A box that is not within the frame is no detection."""
@@ -50,13 +52,21 @@ class Controller:
         boxes = [found.box for found in sound if found.is_a(self._settings.target)]
         patches = [found.box for found in sound if self._settings.patch_cue and found.is_a(PATCH_CLASS)]
         thumbnails = {found.box: text for found, text in zip(seen.detections, seen.thumbnails, strict=False)}
-        state, box = self._tracker.update(boxes, seen.size, seen.stamp_ns, patches, thumbnails)
         self._own_mps += (self._command.forward_mps - self._own_mps) * dt_s / RESPONSE_S
+        self._reckoning.move(self._own_mps * dt_s, self._command.yaw_rps * dt_s)
+        camera = camera and camera.resized(*seen.size)
+
+        def stands_there(box: Box) -> bool:
+            return camera is not None and self._reckoning.allows(*range_and_bearing(box, camera, self._settings))
+
+        state, box = self._tracker.update(boxes, seen.size, seen.stamp_ns, patches, thumbnails, stands_there)
         if box is None or camera is None:
             self._command, self._range_m, self._target_mps = STOP, None, 0.0
             self._clearance.update(0.0, 0.0, dt_s)
         else:
-            measured_m, bearing = range_and_bearing(box, camera.resized(*seen.size), self._settings)
+            measured_m, bearing = range_and_bearing(box, camera, self._settings)
+            if state == "locked":
+                self._reckoning.saw(measured_m, bearing, dt_s)
             unmeasured = state == "coasting" or is_cut_below(box, seen.size[1])
             self._clearance.update(None if unmeasured else measured_m, self._command.forward_mps, dt_s)
             range_m = self._observe(None if state == "coasting" else measured_m, dt_s)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 
 import numpy as np
 
@@ -115,7 +115,9 @@ class TargetTracker:
         stamp_ns: int,
         patches: Sequence[Box] = (),
         thumbnails: Mapping[Box, str] | None = None,
+        stands_there: Callable[[Box], bool] = lambda _: False,
     ) -> tuple[TrackState, Box | None]:
+        """`stands_there` says whether a box is on the ground where the target vanished, though the camera has moved."""
         self._first_ns = stamp_ns if self._first_ns is None else self._first_ns
         time_s = (stamp_ns - self._first_ns) / 1e9  # counted from the epoch, its rounding would differ between runs
         if self._restarts and time_s - self._last_s > RESTART_GAP_S:
@@ -130,7 +132,8 @@ class TargetTracker:
         self._match(self._mended(sound, time_s) if self._mends else sound, time_s, before_s)
         visible = {track.box: track for track in self._tracks if track.seen_s == time_s}
         if self._target and time_s - self._target.seen_s > self._coast_s + 1e-6:
-            self._target = None if self._moves_on else self._found_again(self._target, list(visible.values()))
+            tracks = list(visible.values())
+            self._target = None if self._moves_on else self._found_again(self._target, tracks, stands_there)
         if self._target is None:
             start = first_target(visible, size, self._named)
             if start is None:
@@ -223,9 +226,9 @@ class TargetTracker:
         pixels = pixels_of(self._thumbnails.get(box, ""))
         return pixels is not None and self._appearance.fits(pixels, box, SAME)
 
-    def _found_again(self, lost: _Track, visible: list[_Track]) -> _Track:
+    def _found_again(self, lost: _Track, visible: list[_Track], stands_there: Callable[[Box], bool]) -> _Track:
         """Only a vehicle that first showed after the target vanished, where it vanished, and that looks like it."""
-        near = [t for t in visible if t.born_s > lost.seen_s and lost.vanished_at(t.first_box)]
+        near = [t for t in visible if t.born_s > lost.seen_s and (lost.vanished_at(t.first_box) or stands_there(t.box))]
         for track in near:
             track.alike = track.alike + 1 if self._looks_the_same(track.box) else 0
         return min(

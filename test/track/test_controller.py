@@ -115,3 +115,17 @@ def test_a_gate_that_is_held_stops_at_once_and_refuses_what_is_on_its_way():
     assert (gate.timed_out(10.0), gate.request(go, 2, 10.0)) == (True, None)
     gate.saw_frame(3, now_s=10.1)
     assert (gate.request(go, 3, 10.1), gate.timed_out(10.1)) == (go, False)
+
+
+@pytest.mark.parametrize(("aside_m", "state"), [(0, "locked"), (4.5, "lost")])
+def test_a_parked_target_that_was_lost_at_speed_is_taken_up_where_it_stands_and_nowhere_else(aside_m, state):
+    controller, model = Controller(parse(LEVEL | {"coast_s": 2})), ModelInfo("w", "0", "r", "p", ("car",))
+    distance_m, speed_mps, boxes = 40.0, 0.0, []
+    for step in range(80):
+        boxes.append(car_at(distance_m, 0 if step < 22 else 600 * aside_m / distance_m))
+        found = () if 22 <= step < 70 else (Detection(boxes[-1], "car"),)
+        result = controller(DetectRecord(stamp_ns=step * 10**8, size=(640, 480), model=model, detections=found), CAMERA)
+        speed_mps += (result.command.forward_mps - speed_mps) * 0.2
+        distance_m -= speed_mps * 0.1
+    assert boxes[-1].height > 2 * boxes[21].height
+    assert result.state == state
