@@ -19,7 +19,7 @@ setup(
     license="AGPL-3.0-only",
     python_requires=">=3.10",
     packages=find_packages(include=[NAME, f"{NAME}.*"]),
-    package_data={f"{NAME}.score": ["templates/*.html"], f"{NAME}.detect": ["check_frames/*.jpg"]},
+    package_data={NAME: ["py.typed"], f"{NAME}.report": ["templates/*.html"], f"{NAME}.detect": ["check_frames/*.jpg"]},
     data_files=[
         ("share/ament_index/resource_index/packages", [f"resource/{NAME}"]),
         (f"share/{NAME}", ["package.xml"]),
@@ -64,6 +64,7 @@ setup(
         # Before torch 2.6, loading a checkpoint can run code.
         "train": [
             "onnx2torch>=1.5.15",
+            "scipy>=1.9",
             "timm>=1.0.15",
             "torch>=2.6",
             "torchvision",

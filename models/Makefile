@@ -5,7 +5,7 @@ DATA ?= $(or $(AD_YOLO_TEST_DATA),../../shared/data)
 AD_YOLO ?= $(abspath ../.venv/bin/ad-yolo)
 RUN := mkdir -p $(WORK) && cd $(WORK) && $(AD_YOLO)
 
-.PHONY: baseline ad-yolo-plus patchzero labels recordings thermal-baseline kgat mtd hit-uav-baseline hit-uav-kgat
+.PHONY: baseline ad-yolo-plus patchzero double-mask labels recordings thermal-baseline kgat mtd hit-uav-baseline hit-uav-kgat
 .SECONDARY:
 
 baseline ad-yolo-plus: %: $(WORK)/%.png $(WORK)/%-simulator.png
@@ -15,6 +15,9 @@ baseline ad-yolo-plus: %: $(WORK)/%.png $(WORK)/%-simulator.png
 
 patchzero: $(WORK)/patchzero/recipe.json
 	cp $(WORK)/patchzero/segmenter.onnx patchzero/
+
+double-mask: $(WORK)/double-mask/recipe.json
+	cp $(WORK)/double-mask/verifier.onnx double-mask/
 
 thermal-baseline kgat: %: $(WORK)/%.png
 	cp $(WORK)/$@/model.onnx $(WORK)/$@/model.pt $@/
@@ -57,6 +60,8 @@ $(WORK)/real.yaml: $(LABELLED)
 	$(call listing,$(REAL:%=real/%))
 $(WORK)/sim.yaml: $(RECORDED)
 	$(call listing,$(ATTACKED:%=sim/%),simulator: built-in\n)
+$(WORK)/behind.yaml: $(RECORDED)
+	$(call listing,$(patsubst %,sim/%,$(filter behind-%,$(ATTACKED))),simulator: built-in\n)
 
 # The colour models, with batches sized for a GPU. A folder in work/ is named with ./, or the shipped model would be meant.
 $(WORK)/baseline/recipe.json: $(LABELLED) $(RECORDED)
@@ -73,18 +78,31 @@ $(WORK)/ad-yolo-plus/model.onnx: $(WORK)/hardened/recipe.json
 $(WORK)/patchzero/recipe.json: $(WORK)/baseline/recipe.json
 	$(RUN) train --method patchzero $(HARDEN) --crop 160 --batch 16 --steps 2400 --round-steps 300 --attack-steps 100 --seed 4 --out patchzero
 
+# The verifier sees only the crops around vehicles, so it takes the simulator's closer views too.
+$(WORK)/double-mask/recipe.json: $(LABELLED) $(RECORDED)
+	$(RUN) train --method double-mask --target vehicle --data $(DATA_SETS) $(patsubst %,sim/%,far-2000 near-2200 round-2500 behind-2800) \
+	    --batch 48 --steps 14000 --seed 7 --out double-mask
+
 # Each model has one set of patches for real vehicles, and one for the simulator's.
 ATTACK := patch --target vehicle --digital --objective miss
 ON_REAL := $(ATTACK) --data real.yaml --target-px 24:450 --batch 32
 ON_SIMULATED := $(ATTACK) --data sim.yaml --sizes 6 --batch 48
 $(WORK)/baseline.png: $(WORK)/baseline/recipe.json $(WORK)/real.yaml
 	$(RUN) $(ON_REAL) --weights ./baseline --steps 1500 --seed 1 --out baseline.png
-$(WORK)/baseline-simulator.png: $(WORK)/baseline/recipe.json $(WORK)/sim.yaml
-	$(RUN) $(ON_SIMULATED) --weights ./baseline --steps 1100 --seed 2 --out baseline-simulator.png
+$(WORK)/missed.png: $(WORK)/baseline/recipe.json $(WORK)/sim.yaml
+	$(RUN) $(ON_SIMULATED) --weights ./baseline --steps 1100 --seed 2 --out missed.png
+# A far car is too small to hide. Its box can be made too large, and `miss` goes on from there.
+ON_FAR := patch --target vehicle --digital --weights ./baseline --data behind.yaml --target-px 38:125 --sizes 3 --shapes 1 --batch 24
+$(WORK)/grown.png: $(WORK)/baseline/recipe.json $(WORK)/behind.yaml
+	$(RUN) $(ON_FAR) --objective grow --size 32 --steps 1600 --seed 8 --out grown.png
+$(WORK)/far.png: $(WORK)/grown.png
+	$(RUN) $(ON_FAR) --objective miss --start grown.png --rate 0.05 --steps 1000 --seed 9 --out far.png
+$(WORK)/baseline-simulator.png: $(WORK)/missed.png $(WORK)/far.png
+	$(RUN) $(ON_SIMULATED) --weights ./baseline --start missed.png far.png --rate 0.005 --steps 24 --seed 10 --out baseline-simulator.png
 $(WORK)/ad-yolo-plus.png: $(WORK)/ad-yolo-plus/model.onnx $(WORK)/baseline.png
 	$(RUN) $(ON_REAL) --weights ./ad-yolo-plus --start ./baseline.png --rate 0.05 --steps 400 --seed 5 --out ad-yolo-plus.png
-$(WORK)/ad-yolo-plus-simulator.png: $(WORK)/ad-yolo-plus/model.onnx $(WORK)/baseline-simulator.png
-	$(RUN) $(ON_SIMULATED) --weights ./ad-yolo-plus --start ./baseline-simulator.png --rate 0.05 --steps 300 --seed 6 --out ad-yolo-plus-simulator.png
+$(WORK)/ad-yolo-plus-simulator.png: $(WORK)/ad-yolo-plus/model.onnx $(WORK)/missed.png
+	$(RUN) $(ON_SIMULATED) --weights ./ad-yolo-plus --start missed.png --rate 0.05 --steps 300 --seed 6 --out ad-yolo-plus-simulator.png
 
 # The thermal models of the simulator.
 $(WORK)/heat/data.yaml: | $(AD_YOLO)

@@ -14,7 +14,7 @@ import cv2
 from rosbags.rosbag2 import StoragePlugin, Writer
 from rosbags.typesys import Stores, get_typestore
 
-from ad_yolo_ros.detect.parity import BUILTIN_FRAMES
+from ad_yolo_ros.detect.identify import CHECK_FRAMES
 from support.tools import AD_YOLO, summary
 
 IMAGE, GROWTH, HELD_FRAMES, REPORT_MB = "sensor_msgs/msg/Image", 1.15, 30, 10
@@ -23,7 +23,7 @@ IMAGE, GROWTH, HELD_FRAMES, REPORT_MB = "sensor_msgs/msg/Image", 1.15, 30, 10
 def write_bag(path, count):
     """Each picture is held for a second, and shifts a little in every frame, as a model sees equal ones only once."""
     store = get_typestore(Stores.ROS2_HUMBLE)
-    pictures = [cv2.resize(cv2.imread(str(each)), (644, 480)) for each in sorted(BUILTIN_FRAMES.glob("*.jpg"))]
+    pictures = [cv2.resize(cv2.imread(str(each)), (644, 480)) for each in sorted(CHECK_FRAMES.glob("*.jpg"))]
     frames = itertools.cycle([picture[:, n % 4 : 640 + n % 4] for picture in pictures for n in range(HELD_FRAMES)])
     with Writer(path, version=8, storage_plugin=StoragePlugin.MCAP) as writer:
         connection = writer.add_connection("/cam", IMAGE, typestore=store)

@@ -15,7 +15,7 @@ import time
 from collections import Counter
 from pathlib import Path
 
-from ad_yolo_ros.loop.transport import keep_to_itself, shipped_profile
+from ad_yolo_ros.runner.dds import keep_to_itself, shipped_profile
 
 keep_to_itself()
 os.environ.update(shipped_profile())

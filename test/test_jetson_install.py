@@ -8,7 +8,7 @@ import sys
 
 import pytest
 
-from ad_yolo_ros.detect.parity import BUILTIN_FRAMES
+from ad_yolo_ros.detect.identify import CHECK_FRAMES
 from support.tools import ROOT, foreign_environment, need, rows, run, summary
 
 SYSTEM = ("numpy==1.21.5", "opencv-python-headless==4.8.0.74")
@@ -55,7 +55,7 @@ def test_it_runs_on_the_systems_numpy_and_opencv_and_leaves_them_alone(python310
 
     environment |= {"PYTHONPATH": str(ROOT / "test/doubles"), "XDG_CACHE_HOME": str(tmp_path), "PRETEND": "{}"}
     ad_yolo, there = checkout / ".venv/bin/ad-yolo", {"cwd": tmp_path, "env": environment}
-    run(ad_yolo, "replay", BUILTIN_FRAMES, "--patch", "baseline", "--record", "--out", "run", **there)
+    run(ad_yolo, "replay", CHECK_FRAMES, "--patch", "baseline", "--record", "--out", "run", **there)
     result = summary(tmp_path / "run")
     assert (result["versions"]["numpy"], result["models"][0]["runtime"]) == ("1.21.5", "tensorrt")
     first = rows(tmp_path / "run")[0]  # the frames are unrelated, so the locator loses its car after this one

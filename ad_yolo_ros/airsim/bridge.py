@@ -18,10 +18,11 @@ from ad_yolo_ros.airsim.pilots import CarPilot, MultirotorPilot, Pilot
 from ad_yolo_ros.airsim.rpc import CallRefused, SimulatorLost
 from ad_yolo_ros.airsim.target import check_target
 from ad_yolo_ros.airsim.truth import TruthReader
+from ad_yolo_ros.config.base import numbers
+from ad_yolo_ros.config.source import SourceSettings
 from ad_yolo_ros.core.errors import UserError
 from ad_yolo_ros.core.frames import STOP, Command, Frame, Image, Intrinsics, Shot, Stamper
 from ad_yolo_ros.core.pose import Polyline, Pose
-from ad_yolo_ros.core.settings import Settings, number_rows
 
 CAMERA_AHEAD_M = {"multirotor": 0.4, "car": 2.3}
 """Far enough forward to keep rotors and bonnet out of the picture."""
@@ -32,7 +33,7 @@ ASTRAY_M = 1.0
 class Bridge:
     """With a `decal`, that picture is on the target from `patch_start_s`, and each shot has a clean twin."""
 
-    def __init__(self, address: tuple[str, int], settings: Settings, decal: Image | None = None) -> None:
+    def __init__(self, address: tuple[str, int], settings: SourceSettings, decal: Image | None = None) -> None:
         self._settings, self._decal = settings, decal
         self._truth = TruthReader(settings)
         self._stamper = Stamper(settings.period_ns)
@@ -63,7 +64,7 @@ class Bridge:
         if self._settings.placement == "decal" and not self.airsim.is_builtin:
             raise UserError("placement 'decal' needs the built-in simulator")
 
-    def set_scene(self, settings: Settings) -> None:
+    def set_scene(self, settings: SourceSettings) -> None:
         """Resets the simulator for a round, labels its objects and mounts the camera."""
         check_target(settings)
         self._settings, self._pilot, self._took_over = settings, None, True
@@ -90,7 +91,7 @@ class Bridge:
         self._truth.label_scene(airsim, self._aims_at_target())
         self.mount_camera(settings.camera_pitch_deg)
 
-    def start_round(self, settings: Settings) -> None:
+    def start_round(self, settings: SourceSettings) -> None:
         """Leaves the simulator paused, with the follower at rest at its start."""
         self.set_scene(settings)
         airsim = self.airsim
@@ -212,7 +213,7 @@ class Bridge:
 
     def _start_pose(self) -> Pose:
         if self._settings.start_pose:
-            north, east, yaw_deg = number_rows(self._settings.start_pose)[0]
+            north, east, yaw_deg = numbers(self._settings.start_pose, 3)[0]
             return Pose(north, east, 0, math.radians(yaw_deg))
         target = self._route.pose(0) if self._route and self._route.length_m else self.target_pose()
         yaw = (
@@ -223,7 +224,7 @@ class Bridge:
         return Pose(target.x, target.y, 0, yaw).carrying(Pose(-2 * self._settings.distance_m))
 
     def _read_route(self) -> Polyline | None:
-        points = number_rows(self._settings.route)
+        points = numbers(self._settings.route, 2, several=True)
         moving = self._settings.scenario != "drone-static"
         if moving and len(points) < 2 and (points or not self.airsim.is_builtin):
             raise UserError(

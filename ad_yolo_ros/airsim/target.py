@@ -4,14 +4,14 @@ from __future__ import annotations
 
 import re
 
+from ad_yolo_ros.config.source import SourceSettings
 from ad_yolo_ros.core.boxes import classes_named
 from ad_yolo_ros.core.errors import UserError
-from ad_yolo_ros.core.settings import Settings
 
 BUILTIN_TARGET = "TargetCar"
 
 
-def check_target(settings: Settings) -> None:
+def check_target(settings: SourceSettings) -> None:
     """`labels` says what an object is, and so do the built-in simulator's names. Any other is taken on trust."""
     if not settings.simulated:
         return

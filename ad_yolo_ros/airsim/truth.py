@@ -12,11 +12,11 @@ import numpy as np
 
 from ad_yolo_ros.airsim.client import AirSim
 from ad_yolo_ros.airsim.segments import Painter, codes_of
+from ad_yolo_ros.config.source import SourceSettings
 from ad_yolo_ros.core.boxes import Box, Detection
 from ad_yolo_ros.core.errors import UserError
 from ad_yolo_ros.core.frames import Image, Intrinsics, Truth
 from ad_yolo_ros.core.pose import Pose
-from ad_yolo_ros.core.settings import Settings
 
 MAX_OBJECTS = 254
 CAR_FILL = 0.62
@@ -42,7 +42,7 @@ def regions(segmentation: Image) -> dict[int, tuple[Box, int]]:
 
 
 class TruthReader:
-    def __init__(self, settings: Settings) -> None:
+    def __init__(self, settings: SourceSettings) -> None:
         self._settings = settings
         self._colours: dict[int, int] = {}
         self._labels: dict[int, str] = {}

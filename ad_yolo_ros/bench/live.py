@@ -14,12 +14,12 @@ import psutil
 
 from ad_yolo_ros.bench.materials import SEED
 from ad_yolo_ros.bench.processes import Child, child, percentiles, stopwatch
+from ad_yolo_ros.config.settings import Settings
 from ad_yolo_ros.core.children import module_command
 from ad_yolo_ros.core.errors import UserError
-from ad_yolo_ros.core.settings import Settings
-from ad_yolo_ros.loop.transport import node_environment
-from ad_yolo_ros.score.rows import read_rows
-from ad_yolo_ros.score.summary import Summary
+from ad_yolo_ros.metrics.rows import read_rows
+from ad_yolo_ros.metrics.summary import Summary
+from ad_yolo_ros.runner.dds import node_environment
 
 RATE_HZ = 30
 SWAPS = 20

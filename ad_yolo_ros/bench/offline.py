@@ -7,13 +7,13 @@ from pathlib import Path
 
 from ad_yolo_ros.bench.materials import SEED
 from ad_yolo_ros.bench.processes import percentiles
-from ad_yolo_ros.core.settings import Settings, parse
+from ad_yolo_ros.config.settings import Settings, parse
 from ad_yolo_ros.data.recordings import Recording
 from ad_yolo_ros.detect.detector import Detector
-from ad_yolo_ros.loop.lockstep import run_round
-from ad_yolo_ros.loop.replay import replay
-from ad_yolo_ros.score.rows import read_rows
-from ad_yolo_ros.score.summary import Summary
+from ad_yolo_ros.evaluation.replay import replay
+from ad_yolo_ros.metrics.rows import read_rows
+from ad_yolo_ros.metrics.summary import Summary
+from ad_yolo_ros.runner.lockstep import run_round
 
 
 def replays(settings: Settings, count: int, folder: Path) -> Summary:
@@ -44,7 +44,7 @@ def _one(settings: Settings) -> Summary:
     detector.detect(image)
     began = time.perf_counter()
     for _ in range(inferences):
-        detector.finder.session()
+        detector.bare.predictor.session()
     inference_s = time.perf_counter() - began
     return {
         "frames": len(rows),

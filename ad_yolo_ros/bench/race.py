@@ -14,20 +14,20 @@ import numpy as np
 
 from ad_yolo_ros.bench.materials import Materials
 from ad_yolo_ros.bench.processes import Child, child, percentiles, stopwatch
+from ad_yolo_ros.config.settings import Settings
 from ad_yolo_ros.core.boxes import Box, Detection
 from ad_yolo_ros.core.children import module_command
 from ad_yolo_ros.core.errors import UserError
 from ad_yolo_ros.core.machine import cores
 from ad_yolo_ros.core.progress import progress
-from ad_yolo_ros.core.settings import Settings
-from ad_yolo_ros.detect import parity
 from ad_yolo_ros.detect.detector import Detector
 from ad_yolo_ros.detect.engine_file import split_engine
+from ad_yolo_ros.detect.export import parity
 from ad_yolo_ros.detect.model_file import read_model
 from ad_yolo_ros.detect.runtimes import ON_CPU, prepare
-from ad_yolo_ros.loop.description import node_command, write_parameters
-from ad_yolo_ros.loop.transport import DDS_SETTINGS, node_environment, shipped_profile
-from ad_yolo_ros.score.summary import Summary
+from ad_yolo_ros.metrics.summary import Summary
+from ad_yolo_ros.runner.dds import DDS_SETTINGS, node_environment, shipped_profile
+from ad_yolo_ros.runner.description import node_command, write_parameters
 
 TURN, SETTLE = 20, 2
 """Frames that are timed in one turn, and frames before them that are not, while the last turn's threads wind down."""
@@ -175,7 +175,7 @@ def _inside(settings: Settings, frames: Any, count: int) -> Summary:
         began = time.perf_counter()
         detector.detect(frames[index % len(frames)])
         between = time.perf_counter()
-        detector.finder.session()
+        detector.bare.predictor.session()
         if index >= 0:
             bare.append((time.perf_counter() - between) * 1e3)
             whole.append((between - began) * 1e3)

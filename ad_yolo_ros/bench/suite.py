@@ -12,15 +12,15 @@ import psutil
 from ad_yolo_ros.bench import live, offline
 from ad_yolo_ros.bench.materials import materials
 from ad_yolo_ros.bench.race import race
+from ad_yolo_ros.config.settings import Settings
 from ad_yolo_ros.core.errors import UserError
 from ad_yolo_ros.core.folders import new_folder
 from ad_yolo_ros.core.machine import cores, cpu_name
-from ad_yolo_ros.core.settings import Settings
 from ad_yolo_ros.detect.model_file import read_model
 from ad_yolo_ros.detect.runtimes import choose_runtime
-from ad_yolo_ros.loop.description import has_ros
-from ad_yolo_ros.loop.transport import keep_to_itself
-from ad_yolo_ros.score.summary import FORMAT, Summary, versions, write_summary
+from ad_yolo_ros.metrics.summary import FORMAT, Summary, versions, write_summary
+from ad_yolo_ros.runner.dds import keep_to_itself
+from ad_yolo_ros.runner.description import has_ros
 
 PARTS = ("nodes", "loop", "swaps", "replay")
 MAX_FRAMES = 10_000

@@ -7,8 +7,9 @@ import math
 from collections.abc import Iterable, Sequence
 from typing import Any, NoReturn
 
+from ad_yolo_ros.config.detector import rows_and_columns
+from ad_yolo_ros.config.settings import Settings
 from ad_yolo_ros.core.errors import UserError
-from ad_yolo_ros.core.settings import Settings
 
 
 class Parser(argparse.ArgumentParser):
@@ -52,11 +53,10 @@ def add_gate(parser: Parser, figures: Sequence[str]) -> None:
 
 def input_size(text: str) -> tuple[int, int]:
     """From WIDTHxHEIGHT to rows, columns."""
-    width, _, height = text.lower().partition("x")
-    size = count(height or width), count(width)
-    if any(side % 32 or side < 64 for side in size):
-        raise argparse.ArgumentTypeError(f"'{text}' is not WIDTHxHEIGHT in multiples of 32, from 64")
-    return size
+    try:
+        return rows_and_columns(text)
+    except ValueError as error:
+        raise argparse.ArgumentTypeError(str(error)) from None
 
 
 def add_settings(parser: Parser, names: Iterable[str], several: Sequence[str] = ()) -> None:

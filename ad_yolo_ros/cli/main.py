@@ -10,18 +10,30 @@ from typing import Any
 from ad_yolo_ros import __version__
 from ad_yolo_ros.cli import commands
 from ad_yolo_ros.cli.arguments import Parser, add_gate, add_settings, as_flags, count, input_size, share, span, whole
+from ad_yolo_ros.config import grid
+from ad_yolo_ros.config.scene import AIRSIM_PORT
+from ad_yolo_ros.config.settings import Settings, parse
 from ad_yolo_ros.core.errors import UserError, reason
-from ad_yolo_ros.core.settings import AIRSIM_PORT, Settings, parse
-from ad_yolo_ros.loop import grid
-from ad_yolo_ros.score import gates
+from ad_yolo_ros.evaluation import gates
 
 ALL = list(Settings.model_fields)
 PLACING = ["target", "patch_ratio", "placement", "patch_offset", "patch_angle_deg"]
-DEFENCE = ["defence", "defence_weights", "class_names"]
+READING = ["class_names", "layout", "input_size"]
+DEFENCE = ["defence", "defence_weights", "guard_ratio", *READING]
 RUNNING = ["runtime", "precision", "threshold", "threads", "out"]
-ATTACK = ["attack", "budget", "attack_steps", "block_ratio", "blur_px", "salt_share", "noise_sigma", "seed"]
+ATTACK = [
+    "attack",
+    "budget",
+    "attack_steps",
+    "attack_objective",
+    "block_ratio",
+    "blur_px",
+    "salt_share",
+    "noise_sigma",
+    "seed",
+]
 RANGE = ["distance_m", "fov_deg", "target_length_m", "target_width_m", "target_height_m"]
-MODELS = "yolo (ours), an Ultralytics name such as yolov8x, ssd, ssdlite, faster-rcnn or faster-rcnn-mobile"
+MODELS = "yolo (ours), an Ultralytics name such as yolov8x or rtdetr-l, ssd, ssdlite, faster-rcnn or faster-rcnn-mobile"
 SEVERAL: dict[str, Any] = {"action": "extend", "nargs": "+"}
 
 
@@ -71,15 +83,32 @@ def build_parser() -> Parser:
         several=grid.EVALUATION,
     )
     evaluate.add_argument("--no-controls", action="store_true", help="Do not also score plain squares and noise.")
-    evaluate.add_argument(
-        "--min-px", type=whole, default=0, help="Count objects from this size: the root of the area in the input. [0]"
-    )
     add_gate(evaluate, gates.EVALUATION)
-    certify = command("certify", ["weights", "target", *DEFENCE, *RUNNING])
+    certify = command(
+        "certify",
+        [
+            "weights",
+            "target",
+            *DEFENCE,
+            *RUNNING,
+            "patch",
+            "attack",
+            "attack_steps",
+            "attack_objective",
+            "seed",
+            *PLACING[2:],
+        ],
+    )
     certify.add_argument("--patch-ratio", dest="ratios", type=share, **SEVERAL, help="Patch sizes. [0.1 to 0.5]")
     certify.add_argument("--lines", type=count, default=30, help="Cuts along each axis; each takes two passes. [30]")
     certify.add_argument("--blanked-threshold", type=share, default=0.6, help="For boxes in cut pictures. [0.6]")
     for each in (evaluate, certify):
+        each.add_argument(
+            "--min-px",
+            type=whole,
+            default=0,
+            help="Count objects from this size: the root of the area in the input. [0]",
+        )
         each.add_argument("--data", required=True, help="A labelled set; docs/your-data.md lists the layouts.")
         each.add_argument("--split", help="train, val or test. [test, else val]")
         each.add_argument("--images", type=count, help="Use at most this many, evenly spaced. [all]")
@@ -91,7 +120,7 @@ def build_parser() -> Parser:
         "--left-behind", action="store_true", help="The views of a follower that never moves: for making patches."
     )
 
-    label = command("label", ["class_names", "runtime", "threads", "frames", "topic"])
+    label = command("label", ["class_names", "layout", "runtime", "threads", "frames", "topic"])
     label.usage = "%(prog)s INPUT --weights W --out DIR [options]"
     label.add_argument("source", metavar="INPUT", help="A video, bag or image folder, or a labelled set to fill in.")
     label.add_argument("--weights", required=True, help="Any weights, or hf:ORG/NAME to download from Hugging Face.")
@@ -99,19 +128,22 @@ def build_parser() -> Parser:
     label.add_argument("--classes", default="car,truck,bus,person", help="Those to label. [car,truck,bus,person]")
     label.add_argument("--coarse", default="vehicle", help="A class of the input to split into those. [vehicle]")
     label.add_argument("--threshold", dest="sure", type=share, help="A label's lowest score. [0.4; 0.85 for hf:]")
-    label.add_argument("--input-size", type=input_size, help="WIDTHxHEIGHT, for hf:. Less is faster. [its own]")
+    label.add_argument(
+        "--input-size", dest="size", type=input_size, help="WIDTHxHEIGHT, for hf:. Less is faster. [its own]"
+    )
     label.add_argument("--split", type=str.lower, choices=["train", "val", "test"], **SEVERAL, help="Only these. [all]")
     label.add_argument("--every", type=count, default=1, help="Take one picture in this many. [1]")
 
     patch = command(
         "patch", [*PLACING, *DEFENCE, "target_box", "seed", "scenario", "locator_weights", "frames", "topic", *RANGE]
     )
-    patch.add_argument("--weights", required=True, **SEVERAL, help="The detectors to fool: shipped, .pt or .onnx.")
+    patch.add_argument("--weights", required=True, **SEVERAL, help="The detectors to fool: any weights but an engine.")
     patch.add_argument("--data", required=True, help="A labelled set, or a video, bag or image folder.")
     patch.add_argument("--out", required=True, help="The PNG file to write. Its loss curve goes beside it.")
     patch.add_argument(
         "--objective",
         default="hide",
+        type=str.lower,
         help="hide, misclassify, shrink, grow, evade (hide, and raise no patch alert) or miss (by any way). [hide]",
     )
     patch.add_argument("--steps", type=count, default=1000, help="Of each restart. [1000]")
@@ -127,20 +159,22 @@ def build_parser() -> Parser:
     patch.add_argument("--shapes", type=count, default=0, help="And for each size, by aspect. [2 if the data's vary]")
     patch.add_argument("--rate", type=float, default=0.12, help="Adam's first step; try 0.03 if hardened. [0.12]")
     patch.add_argument("--start", **SEVERAL, help="What each restart begins as: noise, grey or a patch. [noise]")
-    patch.add_argument("--restarts", type=count, help="The best is kept. [one for each --start]")
+    patch.add_argument(
+        "--restarts", type=count, help="The best is kept; of a set, each patch's best. [one for each --start]"
+    )
     patch.add_argument("--size", type=count, default=64, help="The patch's side in pixels. [64]")
     patch.add_argument("--block", choices=["cold", "hot"], help="For thermal: the best shape of one grey (AIP).")
     patch.add_argument("--print-cm", type=float, help="Also write a PDF in which the patch is this wide.")
 
-    train = command("train", ["target", "seed", "budget"])
+    train = command("train", ["target", "seed", "budget", "class_names", "layout"])
     train.add_argument(
         "--method",
         required=True,
-        help="standard. Against patches: patch-pool, the papers' ad-yolo and ad-yolo-plus, or patchzero. Against "
-        "pixel attacks: cls, loc, mtd or cwat.",
+        help="standard. Against patches: patch-pool, the papers' ad-yolo and ad-yolo-plus; patchzero or "
+        "double-mask, for those defences. Against pixel attacks: cls, loc, mtd or cwat. Or a plug-in.",
     )
     train.add_argument("--data", required=True, **SEVERAL, help="Labelled sets, or footage for --weights to label.")
-    train.add_argument("--model", default="", type=str.lower, help=f"From scratch: {MODELS}. [yolo]")
+    train.add_argument("--model", default="", help=f"From scratch: {MODELS}; or a plug-in. [yolo]")
     train.add_argument("--backbone", default="", help="A timm network to download and build a YOLO on.")
     train.add_argument("--rate", type=share, default=0.0, help="The highest learning rate. [the method's]")
     train.add_argument("--round-steps", type=count, default=0, help="Steps between attacks of a patch pool. [50]")
@@ -158,10 +192,12 @@ def build_parser() -> Parser:
     table.add_argument("--images", type=count, help="Score at most this many, evenly spaced. [all]")
     for each, images in ((train, 0), (table, 64)):
         each.add_argument("--out", required=True, help="The folder. The same command takes up an interrupted one.")
-        each.add_argument("--weights", default="", help="Start from this shipped model or .pt file.")
+        each.add_argument("--weights", default="", help="Start from these weights: any but an engine.")
         each.add_argument("--steps", type=count, default=0, help="Steps of each stage. [4000]")
         each.add_argument("--attack-steps", type=count, default=0, help="Of each new patch [100], or of PGD. [2]")
-        each.add_argument("--input-size", type=input_size, help="WIDTHxHEIGHT. [that of --weights, or 384x288]")
+        each.add_argument(
+            "--input-size", dest="size", type=input_size, help="WIDTHxHEIGHT. [that of --weights, or 384x288]"
+        )
         each.add_argument(
             "--crop", type=count, help="A crop's longest side. Less is faster, and bad for big objects. [HEIGHT]"
         )
@@ -184,16 +220,15 @@ def build_parser() -> Parser:
     knowledge.add_argument("--data", required=True, help="A labelled thermal set. Its train split is read.")
     knowledge.add_argument("--out", required=True, help="The picture to write: .png, .svg or .pdf.")
 
-    export = command("export", ["weights", "runtime", "precision", "class_names"])
+    export = command("export", ["weights", "runtime", "precision", *READING])
     export.add_argument("--int8", action="store_true", help="Quantise. Refused if that costs over a point of mAP50.")
     export.add_argument("--data", help="A labelled set, images, a video or a bag: to calibrate and to check on.")
-    export.add_argument("--input-size", type=input_size, help="WIDTHxHEIGHT, for weights whose size is free.")
     export.add_argument("--out", help="A .onnx or .engine file, or a folder. [the cache; for --int8, NAME-int8.onnx]")
 
     bench = command("bench", ["out", "runtime"])
     bench.add_argument("--weights", help="For the nodes; the peer needs a .pt file. [yolo-sim, widened to YOLOv8n]")
     bench.add_argument("--data", help="Images, a video or a bag that shows the model's classes. [the simulator]")
-    bench.add_argument("--input-size", type=input_size, default=(256, 320), help="WIDTHxHEIGHT. [320x256]")
+    bench.add_argument("--input-size", dest="size", type=input_size, default=(256, 320), help="WIDTHxHEIGHT. [320x256]")
     bench.add_argument("--frames", dest="count", type=count, default=500, help="In each measurement. [500]")
     bench.add_argument("--threads", help="Keep ours and the peer to this many cores. [all]")
     bench.add_argument(

@@ -6,10 +6,10 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 from ad_yolo_ros.cli.main import build_parser
+from ad_yolo_ros.config.settings import Settings
 from ad_yolo_ros.core import limits, run_files, topics
-from ad_yolo_ros.core.settings import Settings
-from ad_yolo_ros.loop.campaign import MAX_ROUNDS
-from ad_yolo_ros.score.comparison import MAX_RUNS
+from ad_yolo_ros.evaluation.campaign import MAX_ROUNDS
+from ad_yolo_ros.report.comparison import MAX_RUNS
 
 PAGE = """# Reference
 

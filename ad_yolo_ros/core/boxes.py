@@ -10,6 +10,8 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 PATCH_CLASS = "patch"
+MATCH_IOU = 0.5
+"""From which a box counts as being on an object."""
 VEHICLE = "vehicle"
 VEHICLES = ("car", "van", "truck", "bus", VEHICLE)
 

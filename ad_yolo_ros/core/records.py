@@ -8,7 +8,7 @@ from typing import Annotated, Literal
 
 from pydantic import Field, TypeAdapter
 
-from ad_yolo_ros.core.boxes import Box, Detection
+from ad_yolo_ros.core.boxes import PATCH_CLASS, Box, Detection
 from ad_yolo_ros.core.frames import Command, Truth
 from ad_yolo_ros.core.topics import OPTICAL_FRAME
 
@@ -88,6 +88,16 @@ class AttackRecord(_Record):
         return self.perturbed or self.recorded or self.differs or self.patch_box is not None
 
 
+@dataclass(frozen=True)
+class Verification:
+    """`box` is the target's, if it is verified. `prior` is where the defence looked, if it had a lock."""
+
+    box: Box | None = None
+    prior: Box | None = None
+    disagrees: bool = False
+    """The detector has no box of the target's class there."""
+
+
 @dataclass(frozen=True, kw_only=True)
 class DetectRecord(_Record):
     stage: Literal["detector"] = "detector"
@@ -96,6 +106,17 @@ class DetectRecord(_Record):
     detections: tuple[Detection, ...]
     thumbnails: tuple[str, ...] = ()
     """Of the detections, in their order, as `core.thumbnails` makes them."""
+    verification: Verification | None = None
+    """From a defence that verifies. Its box is that of the first detection."""
+
+    @property
+    def verified(self) -> Box | None:
+        return self.verification.box if self.verification else None
+
+    @property
+    def alert(self) -> bool:
+        disagrees = self.verification is not None and self.verification.disagrees
+        return disagrees or any(found.is_a(PATCH_CLASS) for found in self.detections)
 
 
 TrackState = Literal["searching", "locked", "cued", "coasting", "lost"]

@@ -36,7 +36,7 @@ def thumbnails(image: Image, detections: Sequence[Detection], target: str) -> tu
     return tuple(made.get(found.box, "") for found in detections)
 
 
-def pixels_of(text: str) -> Image | None:
+def thumbnail_pixels(text: str) -> Image | None:
     """None for anything that `thumbnail` could not have made of a picture."""
     try:
         return np.frombuffer(base64.b64decode(text), np.uint8).reshape(SIDE, SIDE, 3)

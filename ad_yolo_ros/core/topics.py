@@ -18,7 +18,11 @@ DETECTIONS_JSON = _topic(
     "String",
     "`format`, `stamp_ns`, `size`, `model`, `detections` with `box`, `label`, `score`, and the targets' `thumbnails`",
 )
-PATCH_ALERT = _topic("patch_alert", "Bool", "For each frame: whether it has a box of class `patch`")
+PATCH_ALERT = _topic(
+    "patch_alert",
+    "Bool",
+    "For each frame: whether it has a box of class `patch`, or a verified box that the detector lacks",
+)
 OVERLAY = _topic("overlay/image_raw", "Image", "Detections, drawn only while someone listens")
 CMD_REQUEST = _topic("cmd_request", "TwistStamped", "The controller's request, with its frame's stamp")
 CMD_VEL = _topic("cmd_vel", "Twist or TwistStamped", "What the gate lets through, as in REP 103")

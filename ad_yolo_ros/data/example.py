@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from ad_yolo_ros.core.boxes import Box, Detection
 from ad_yolo_ros.core.errors import UserError
 from ad_yolo_ros.core.frames import Image
+from ad_yolo_ros.core.progress import progress
 from ad_yolo_ros.data.images import decode_image, image_header, image_size, read_image
 
 ANY_CLASS = ""
@@ -45,6 +46,13 @@ class Example:
             return tuple(replace(each, label=names.get(each.label, each.label)) for each in objects)
 
         return replace(self, objects=anew(self.objects), ignored=anew(self.ignored))
+
+
+def loaded(examples: Sequence[Example], doing: str) -> Iterator[tuple[Image, list[Detection], list[Detection]]]:
+    """Each picture with its objects and its ignored regions, in pixels."""
+    for example in progress(examples, doing):
+        image, objects = example.load()
+        yield image, objects, stretched(example.ignored, image.shape[1], image.shape[0])
 
 
 def stretched(objects: Iterable[Detection], across: float, down: float) -> list[Detection]:

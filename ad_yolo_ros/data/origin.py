@@ -7,13 +7,13 @@ import functools
 import json
 from pathlib import Path
 
+from ad_yolo_ros.config.scene import TargetSettings
 from ad_yolo_ros.core import run_files
 from ad_yolo_ros.core.errors import UserError
-from ad_yolo_ros.core.settings import Settings
 from ad_yolo_ros.data.labelled import labelled_set
 
 
-def shows_builtin(settings: Settings) -> bool:
+def shows_builtin(settings: TargetSettings) -> bool:
     """It is that simulator, a set that was recorded from it, or the bag in the folder of such a run."""
     return settings.source_kind == "builtin" or (settings.source_kind == "file" and _recorded(Path(settings.source)))
 

@@ -8,9 +8,9 @@ from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from pathlib import Path
 
+from ad_yolo_ros.config.source import SourceSettings
 from ad_yolo_ros.core.errors import UserError
 from ad_yolo_ros.core.frames import Frame, Shot, Stamper
-from ad_yolo_ros.core.settings import Settings
 from ad_yolo_ros.core.sources import is_stream, without_password
 from ad_yolo_ros.data import bags, images
 from ad_yolo_ros.data.mot import MotTruth
@@ -23,7 +23,7 @@ class Recording:
     A recording that is cut off gives what it has, and then says so in `faults`. So does truth of another length.
     """
 
-    def __init__(self, settings: Settings) -> None:
+    def __init__(self, settings: SourceSettings) -> None:
         self._settings = settings
         path, name = Path(settings.source), without_password(settings.source)
         self.is_live = is_stream(settings.source)

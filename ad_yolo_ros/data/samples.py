@@ -9,8 +9,8 @@ from typing import TypeVar
 import cv2
 import numpy as np
 
+from ad_yolo_ros.config.settings import parse
 from ad_yolo_ros.core.frames import Image
-from ad_yolo_ros.core.settings import parse
 from ad_yolo_ros.data.images import image_files, read_image
 from ad_yolo_ros.data.labelled import labelled_set
 from ad_yolo_ros.data.recordings import Recording

@@ -2,71 +2,110 @@
 
 from __future__ import annotations
 
+import math
 import time
+from dataclasses import replace
 
-from ad_yolo_ros.core.boxes import Detection
+import numpy as np
+
+from ad_yolo_ros import registry
+from ad_yolo_ros.config.detector import DetectorSettings
+from ad_yolo_ros.core.boxes import Box, Detection
 from ad_yolo_ros.core.errors import UserError, one_line
-from ad_yolo_ros.core.folders import sha256
 from ad_yolo_ros.core.frames import Frame, Image
 from ad_yolo_ros.core.machine import cores
 from ad_yolo_ros.core.records import DetectRecord, ModelInfo, elapsed_ms
-from ad_yolo_ros.core.settings import Settings
 from ad_yolo_ros.core.thumbnails import thumbnails
-from ad_yolo_ros.defend.filters import filter_of
-from ad_yolo_ros.detect.finder import Finder
+from ad_yolo_ros.defences.base import Detect, defence_of
 from ad_yolo_ros.detect.model_file import ModelFile, read_model
+from ad_yolo_ros.detect.predictor import Predictor
 from ad_yolo_ros.detect.runtimes import prepare
-from ad_yolo_ros.detect.weights import shipped_models
 
 
-def checked_model(weights: str, settings: Settings) -> ModelFile:
-    """Weights that have the target's class and, if they are to drive a real vehicle, may."""
-    model = read_model(weights, settings.class_names)
+def checked_model(weights: str, settings: DetectorSettings) -> ModelFile:
+    model = read_model(weights, settings)
     model.check_target(settings.target)
-    needs_consent = settings.source_kind == "topic" and settings.drive and not settings.drive_on_sim_weights
-    if needs_consent and (doubt := _unproven(model)):
-        raise UserError(f"weights '{weights}' {doubt}; to drive on them anyway, add drive_on_sim_weights:=true")
     return model
 
 
-def _unproven(model: ModelFile) -> str | None:
-    """A shipped model is known by its hash, which its copies have and its exports name."""
-    if model.knows_only_simulator:
-        return "know only a simulator"
-    for name, path in shipped_models().items():
-        if {model.sha256, model.source_sha256} & {sha256(file.read_bytes()) for file in path.parent.glob("model.*")}:
-            return f"are the shipped model {name}, which has driven only in a simulator"
-    return None
+class BareDetector:
+    """Weights on a runtime, with no defence and no state. Warm once it is built, for frames of `shape`."""
+
+    def __init__(self, weights: str, settings: DetectorSettings, shape: tuple[int, ...] | None = None) -> None:
+        self.plan = plan = prepare(checked_model(weights, settings), settings)
+        try:
+            self.predictor = Predictor(plan.open(settings.threads or cores()), shape, settings.target)
+        except Exception as error:  # the runtimes' errors share no base class
+            raise UserError(f"weights '{weights}' do not run on {plan.runtime}: {one_line(error, 500)}") from None
+        self.model = model = self.predictor.model
+        self.threshold = settings.threshold
+        self.info = ModelInfo(
+            weights, model.sha256, plan.runtime, plan.precision, model.names, model.source_sha256,
+            self.predictor.session.device, plan.caution,
+        )  # fmt: skip
+
+    def __call__(self, image: Image, threshold: float | None = None) -> tuple[Detection, ...]:
+        return self.predictor(image, threshold or self.threshold)
+
+    def input_shape(self, image: Image) -> tuple[int, int]:
+        return self.model.letterbox(image.shape).scaled
 
 
 class Detector:
-    """Loaded and warm once it is built, for frames of `shape`, so that it can take another's place between two."""
+    """A detector inside its defence. A defence may have state, so each stream of frames needs one of these."""
 
-    def __init__(self, weights: str, settings: Settings, shape: tuple[int, ...] | None = None) -> None:
-        self.plan = plan = prepare(checked_model(weights, settings), settings)
-        defence = filter_of(settings)
-        try:
-            self.finder = Finder(plan.open(settings.threads or cores()), shape, defence, settings.target)
-        except Exception as error:  # the runtimes' errors share no base class
-            raise UserError(f"weights '{weights}' do not run on {plan.runtime}: {one_line(error, 500)}") from None
-        self.model = model = self.finder.model
-        self._threshold, self._target = settings.threshold, settings.target
-        self.info = ModelInfo(
-            weights, model.sha256, plan.runtime, plan.precision, model.names, model.source_sha256,
-            self.finder.session.device, plan.caution, settings.defence,
-        )  # fmt: skip
+    def __init__(self, weights: str, settings: DetectorSettings, bare: BareDetector | None = None) -> None:
+        self.defence = defence_of(settings)
+        self._settings, self._stamp_ns = settings, 0
+        self.swap(bare or BareDetector(weights, settings))
+
+    def swap(self, bare: BareDetector) -> None:
+        """Safe between two frames, from any thread. The defence goes on with what it knows."""
+        self._running = bare, replace(bare.info, defence=self._settings.defence)
+
+    @property
+    def bare(self) -> BareDetector:
+        return self._running[0]
+
+    @property
+    def info(self) -> ModelInfo:
+        return self._running[1]
+
+    @property
+    def model(self) -> ModelFile:
+        return self.bare.model
 
     def detect(self, image: Image) -> tuple[Detection, ...]:
-        return self.finder(image, self._threshold)
+        """For an array of rows × columns × BGR bytes. Calls count as frames that are a tenth of a second apart."""
+        if not (isinstance(image, np.ndarray) and image.dtype == np.uint8 and image.shape[2:] == (3,) and image.size):
+            raise UserError("an image is a NumPy array of rows × columns × BGR bytes, as cv2.imread gives")
+        self._stamp_ns += 10**8
+        return self.defended(self.bare, Frame(self._stamp_ns, image))
+
+    def defended(self, detect: Detect, frame: Frame) -> tuple[Detection, ...]:
+        with registry.DEFENCES.blaming(self._settings.defence):
+            found = tuple(self.defence(detect, frame))
+            if self._settings.defence not in registry.DEFENCES.built_in:
+                found = tuple(map(_checked, found))
+        return found
 
     def __call__(self, frame: Frame) -> DetectRecord:
-        began_ns = time.monotonic_ns()
-        detections = self.detect(frame.image)
+        began_ns, (bare, info) = time.monotonic_ns(), self._running
+        detections = self.defended(bare, frame)
         return DetectRecord(
             stamp_ns=frame.stamp_ns,
             size=frame.size,
-            model=self.info,
+            model=info,
             detections=detections,
-            thumbnails=thumbnails(frame.image, detections, self._target),
+            thumbnails=thumbnails(frame.image, detections, self._settings.target),
+            verification=self.defence.verification,
             latency_ms=elapsed_ms(began_ns),
         )
+
+
+def _checked(found: Detection) -> Detection:
+    """In Python's own numbers, which JSON can carry."""
+    box, score = Box(*map(float, found.box)), float(found.score)
+    if not (all(map(math.isfinite, box)) and 0 <= score <= 1 and isinstance(found.label, str)):
+        raise ValueError(f"it returned {found}")
+    return Detection(box, found.label, score)

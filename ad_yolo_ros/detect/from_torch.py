@@ -1,28 +1,37 @@
-"""The steps that need torch and Ultralytics, run as a child process by `weights`."""
+"""The steps that need torch, run as a child process by `weights`."""
 
 from __future__ import annotations
 
-import importlib
 import sys
+from collections.abc import Callable
 from pathlib import Path
 
 from ad_yolo_ros.core.children import exit_with_parent
 from ad_yolo_ros.core.errors import UserError, one_line
+from ad_yolo_ros.core.extras import training_extra
 from ad_yolo_ros.core.folders import sha256
 
 
-def export(checkpoint: Path, out: Path) -> None:
-    """With a free input size, so that frames are padded as Ultralytics' `predict` pads them."""
-    network = importlib.import_module("ad_yolo_ros.learn.network")
-    network.write_onnx(
-        network.read_network(checkpoint), out, dynamic=True, source_sha256=sha256(checkpoint.read_bytes())
-    )
+def export(checkpoint: str, out: str) -> None:
+    """With a free input size where the family has one, so that frames are padded as its own code pads them."""
+    from ad_yolo_ros.models.checkpoint import read_checkpoint
+
+    read_checkpoint(Path(checkpoint)).export(Path(out), sha256(Path(checkpoint).read_bytes()), dynamic=True)
 
 
-def download(path: Path) -> None:
-    importlib.import_module("ad_yolo_ros.learn")
+def import_from_hub(source: str, out: str) -> None:
+    from ad_yolo_ros.models.checkpoint import write_checkpoint
+    from ad_yolo_ros.models.huggingface import HuggingFace
+
+    write_checkpoint(HuggingFace.from_pretrained(source), Path(out), half=False)
+
+
+def download(out: str) -> None:
+    from ad_yolo_ros.models.ultralytics import attempt_download_asset
+
+    path = Path(out)
     try:
-        importlib.import_module("ultralytics.utils.downloads").attempt_download_asset(path)
+        attempt_download_asset(path)
     except OSError as error:
         raise UserError(f"weights '{path.name}' could not be downloaded: {one_line(error)}") from None
     if not path.is_file():
@@ -32,7 +41,8 @@ def download(path: Path) -> None:
 if __name__ == "__main__":
     exit_with_parent()
     try:
-        paths = [Path(argument) for argument in sys.argv[2:]]
-        export(*paths) if sys.argv[1] == "export" else download(*paths)
+        steps: dict[str, Callable[..., None]] = {"export": export, "import": import_from_hub, "download": download}
+        with training_extra():
+            steps[sys.argv[1]](*sys.argv[2:])
     except UserError as error:
         sys.exit(str(error))

@@ -10,6 +10,29 @@ import onnx
 from onnx import TensorProto, helper, numpy_helper
 
 FLOAT, HALF = TensorProto.FLOAT, TensorProto.FLOAT16
+PRODUCTS = ("Conv", "MatMul", "Gemm")
+CONVOLUTIONAL = ("Add", "Mul", "Sigmoid", "MaxPool", "AveragePool", "Concat", "Resize")
+
+
+class Nodes(list[Any]):
+    """New nodes for a graph."""
+
+    def __init__(self, graph: Any, prefix: str) -> None:
+        self._graph, self._prefix = graph, prefix
+
+    def add(self, operator: str, *inputs: Any, outputs: int = 1, **attributes: Any) -> Any:
+        """An input that is not a name becomes a constant."""
+        stem = f"{self._prefix}/{len(self)}"
+        names = [given if isinstance(given, str) else f"{stem}/in{index}" for index, given in enumerate(inputs)]
+        for name, given in zip(names, inputs, strict=True):
+            if name is not given:
+                self._graph.initializer.append(numpy_helper.from_array(np.asarray(given), name))
+        made = [f"{stem}/out{index}" for index in range(outputs)]
+        self.append(helper.make_node(operator, names, made, stem, **attributes))
+        return made if outputs > 1 else made[0]
+
+    def columns(self, rows: str, start: int, end: int) -> Any:
+        return self.add("Slice", rows, [start], [end], [2])
 
 
 def load(content: bytes) -> Any:
@@ -71,14 +94,25 @@ def halve_weights(graph: Any) -> None:
     replace_nodes(graph, [*casts, *graph.node])
 
 
-def body(model: Any) -> list[Any]:
-    """The nodes from the image to the last learned convolutions.
+def learned_layers(graph: Any) -> list[Any]:
+    """Convolutions and linear layers. A fixed sum over box bins, which has one output and no bias, is neither."""
+    shapes = {tensor.name: tensor.dims for tensor in graph.initializer}
+    return [
+        node
+        for node in graph.node
+        if not node.name.startswith("ad-yolo/")  # those scale the pixels
+        if (node.op_type == "Conv" and (len(node.input) > 2 or shapes.get(node.input[1], [2])[0] > 1))
+        or (node.op_type in ("MatMul", "Gemm") and min(shapes.get(node.input[1], [1]), default=1) > 1)
+    ]
 
-    What follows turns features into pixel positions, and needs more digits than FP16 or INT8 have. That includes
-    YOLOv8's fixed convolution over box bins, which has one output channel.
+
+def body(model: Any) -> list[Any]:
+    """The nodes from the image to the last learned convolutions or linear layers.
+
+    What follows turns features into pixel positions, and needs more digits than FP16 or INT8 have.
     """
-    graph, floats = model.graph, _float_names(model)
-    single = {tensor.name for tensor in graph.initializer if tensor.dims[:1] == [1]}
+    graph, floats = model.graph, float_names(model)
+    learned = {node.output[0] for node in learned_layers(graph)}
     flowing, downstream = {image_input(graph).name}, []
     for node in graph.node:
         if flowing & set(node.input) and floats & set(node.output):
@@ -87,7 +121,7 @@ def body(model: Any) -> list[Any]:
     needed: set[str] = set()
     found = []
     for node in reversed(downstream):
-        if (node.op_type == "Conv" and node.input[1] not in single) or needed & set(node.output):
+        if node.output[0] in learned or needed & set(node.output):
             needed |= set(node.input)
             found.append(node)
     return found[::-1]
@@ -95,8 +129,17 @@ def body(model: Any) -> list[Any]:
 
 def body_to_fp16(model: Any) -> None:
     """Input and output stay FP32."""
-    graph, floats = model.graph, _float_names(model)
-    halved = {name for node in body(model) for name in node.output} & floats
+    graph, floats = model.graph, float_names(model)
+    inner = body(model)
+    # A transformer works out positions, norms and sampling points among its layers, and those need every digit.
+    if any(node.op_type != "Conv" for node in learned_layers(graph)):
+        last_conv = max((index for index, node in enumerate(inner) if node.op_type == "Conv"), default=-1)
+        inner = [
+            node
+            for index, node in enumerate(inner)
+            if node.op_type in (*PRODUCTS, "Relu") or (index <= last_conv and node.op_type in CONVOLUTIONAL)
+        ]
+    halved = {name for node in inner for name in node.output} & floats
     weights = {tensor.name: tensor for tensor in graph.initializer}
     nodes, made = [], set()
 
@@ -177,7 +220,7 @@ def _inputs(node: Any) -> set[str]:
     return {*node.input, *(name for each in inner for name in _inputs(each))} - {""}
 
 
-def _float_names(model: Any) -> set[str]:
+def float_names(model: Any) -> set[str]:
     graph = onnx.shape_inference.infer_shapes(model).graph
     values = (*graph.input, *graph.output, *graph.value_info)
     return {value.name for value in values if value.type.tensor_type.elem_type == FLOAT} | {

@@ -1,4 +1,4 @@
-"""Which runtime and precision run a model here. A new runtime is a module `on_<name>` with a `Session`."""
+"""Which runtime and precision run a model here. A new runtime is a module in `backends` with a `Session`."""
 
 from __future__ import annotations
 
@@ -7,11 +7,11 @@ import importlib
 import importlib.util
 from dataclasses import dataclass, replace
 
+from ad_yolo_ros.config.detector import DetectorSettings
 from ad_yolo_ros.core.errors import UserError, one_line
-from ad_yolo_ros.core.settings import Settings
-from ad_yolo_ros.detect.finder import Session
+from ad_yolo_ros.detect.export.parity import NothingToCheck
 from ad_yolo_ros.detect.model_file import ModelFile, read_model
-from ad_yolo_ros.detect.parity import NothingToCheck
+from ad_yolo_ros.detect.predictor import Session
 
 ON_CPU = ("openvino", "onnxruntime")
 RUNTIMES = ("tensorrt", *ON_CPU, "torch")
@@ -38,7 +38,9 @@ class Plan:
     caution: str = ""
 
     def open(self, threads: int) -> Session:
-        session: Session = importlib.import_module(f"ad_yolo_ros.detect.on_{self.runtime}").Session(self.model, threads)
+        session: Session = importlib.import_module(f"ad_yolo_ros.detect.backends.{self.runtime}").Session(
+            self.model, threads
+        )
         return session
 
 
@@ -57,7 +59,9 @@ def obstacle(runtime: str) -> str:
         return ""
     try:
         # First, because without a device TensorRT fails with a TypeError that explains nothing.
-        importlib.import_module("ad_yolo_ros.detect.gpu").first_gpu()
+        from ad_yolo_ros.detect.backends.cuda import first_gpu
+
+        first_gpu()
         version = importlib.import_module("tensorrt").__version__
     except UserError as error:
         return f"{error}; it needs an NVIDIA GPU, and a driver as new as the CUDA of cuda-python"
@@ -80,7 +84,7 @@ def choose_runtime(name: str) -> str:
     return name
 
 
-def prepare(model: ModelFile, settings: Settings) -> Plan:
+def prepare(model: ModelFile, settings: DetectorSettings) -> Plan:
     """Builds the engine, where one is needed and not cached."""
     runtime = choose_runtime(settings.runtime)
     if model.is_engine:
@@ -91,8 +95,10 @@ def prepare(model: ModelFile, settings: Settings) -> Plan:
     if runtime != "tensorrt":
         return _plan(model, runtime, settings, model.caution)
     plan = _plan(model, runtime, settings, model.caution)
+    from ad_yolo_ros.detect.export.engine_cache import cached_engine
+
     try:
-        path = importlib.import_module("ad_yolo_ros.detect.engine_cache").cached_engine(model, plan.precision, settings)
+        path = cached_engine(model, plan.precision, settings)
     except NothingToCheck as error:
         if settings.runtime != "auto":
             raise
@@ -101,7 +107,7 @@ def prepare(model: ModelFile, settings: Settings) -> Plan:
     return replace(plan, model=replace(engine, source_sha256=model.source_sha256))
 
 
-def _plan(model: ModelFile, runtime: str, settings: Settings, caution: str) -> Plan:
+def _plan(model: ModelFile, runtime: str, settings: DetectorSettings, caution: str) -> Plan:
     if model.precision:
         choices = [model.precision]
     elif runtime == "tensorrt":

@@ -11,8 +11,9 @@ from ad_yolo_ros.core.children import run_helper
 from ad_yolo_ros.core.errors import UserError
 from ad_yolo_ros.core.folders import cache_folder, sha256, shipped
 
-ULTRALYTICS_NAME = re.compile(r"(yolo(v8|v10|11|12|26)[nsmblx]|yolov9[tsmce]|yolov5[nsmlx]6?u)(\.pt)?")
+ULTRALYTICS_NAME = re.compile(r"(yolo(v8|v10|11|12|26)[nsmblx]|yolov9[tsmce]|yolov5[nsmlx]6?u|rtdetr-[lx])(\.pt)?")
 CLASSIC_NAME = re.compile(r"yolov5[nsmlx]6?(\.pt)?")
+HUB = "hf:"
 
 
 def shipped_models() -> dict[str, Path]:
@@ -20,7 +21,9 @@ def shipped_models() -> dict[str, Path]:
 
 
 def weights_file(weights: str) -> Path:
-    """The `.onnx`, `.pt` or `.engine` file. Only an Ultralytics name that is not a file here is downloaded."""
+    """The `.onnx`, `.pt` or `.engine` file. Only `hf:`, and an Ultralytics name that is no file here, download."""
+    if is_hugging_face(weights):
+        return _imported(weights)
     models = shipped_models()
     path = models.get(weights, Path(weights).expanduser())
     if (path / "model.onnx").is_file():  # a training's folder
@@ -40,14 +43,23 @@ def weights_file(weights: str) -> Path:
     return path.absolute()
 
 
-def trainable_file(weights: str) -> Path:
-    path = weights_file(weights)
-    if path.suffix.lower() == ".engine":
-        raise UserError(f"weights '{weights}' are an engine, which cannot be trained; pass the .pt file")
-    if path.suffix.lower() == ".onnx":
-        if Path(weights).suffix.lower() == ".onnx" or not path.with_suffix(".pt").is_file():
-            raise UserError(f"weights '{weights}' are ONNX, which cannot be trained; pass the .pt file")
-        return path.with_suffix(".pt")
+def is_hugging_face(weights: str) -> bool:
+    return weights.lower().startswith(HUB) or Path(weights, "config.json").expanduser().is_file()
+
+
+def hub_source(weights: str) -> str:
+    """What `transformers` is asked for."""
+    return weights[len(HUB) :] if weights.lower().startswith(HUB) else str(Path(weights).expanduser().absolute())
+
+
+def _imported(weights: str) -> Path:
+    """As a checkpoint of ours, in the cache: a hub's model once, and a folder's whenever its files have changed."""
+    source = hub_source(weights)
+    files = sorted(each for each in Path(source).glob("*") if each.suffix in (".json", ".safetensors"))
+    key = repr([source, *((each.name, each.stat().st_size, each.stat().st_mtime_ns) for each in files)])
+    path = cache_folder("huggingface") / f"{sha256(key.encode())}.pt"
+    if not path.is_file():
+        _helper("import", source, path)
     return path
 
 
@@ -55,7 +67,7 @@ def onnx_file(path: Path) -> Path:
     """A `.pt` is exported once, in a process of its own, so that torch never sits in a node."""
     if path.suffix.lower() == ".onnx":
         return path
-    exported = cache_folder("exports") / f"{sha256(path.read_bytes())}-1.onnx"
+    exported = cache_folder("exports") / f"{sha256(path.read_bytes())}-2.onnx"
     if not exported.is_file():
         _helper("export", path, exported)
     return exported

@@ -10,7 +10,7 @@ from geometry_msgs.msg import Twist, TwistStamped
 from ad_yolo_ros.airsim.bridge import Bridge
 from ad_yolo_ros.airsim.pilots import BRAKING_S
 from ad_yolo_ros.airsim.rpc import CallRefused, SimulatorLost
-from ad_yolo_ros.attack.patches import decal_of
+from ad_yolo_ros.attacks.patch.files import decal_of
 from ad_yolo_ros.core.frames import STOP, Command
 from ad_yolo_ros.core.records import elapsed_ms
 from ad_yolo_ros.nodes import convert

@@ -10,20 +10,20 @@ from pathlib import Path
 from sensor_msgs.msg import CameraInfo, Image
 from std_msgs.msg import String, UInt32
 
-from ad_yolo_ros.attack.patches import decal_of, patch_of
+from ad_yolo_ros.attacks.patch.files import decal_of, patch_of
 from ad_yolo_ros.core import topics
 from ad_yolo_ros.core.folders import new_folder
 from ad_yolo_ros.core.machine import give_way
 from ad_yolo_ros.core.records import from_json
 from ad_yolo_ros.data import messages
-from ad_yolo_ros.loop.ending import ending
+from ad_yolo_ros.metrics.clean_pass import CleanPass
+from ad_yolo_ros.metrics.facts import Facts
 from ad_yolo_ros.nodes import convert
 from ad_yolo_ros.nodes.base import EVERY, LATCHED, RECENT, StageNode, spin, stopping
-from ad_yolo_ros.score.clean_pass import CleanPass
-from ad_yolo_ros.score.facts import Facts
-from ad_yolo_ros.score.join import Joiner
-from ad_yolo_ros.score.run_log import RunLog
-from ad_yolo_ros.score.verdict import FINISHED
+from ad_yolo_ros.report.join import Joiner
+from ad_yolo_ros.report.run_log import RunLog
+from ad_yolo_ros.report.verdict import FINISHED
+from ad_yolo_ros.runner.ending import ending
 
 HURRY_AT, DROP_IMAGES_AT = 30, 120
 """Frames waiting to be scored. Past the first the clean pass is skipped; past the second, images are let go."""

@@ -25,13 +25,13 @@ from rclpy.signals import SignalHandlerOptions
 from rclpy.subscription import SubscriptionEventCallbacks
 from std_msgs.msg import String
 
+from ad_yolo_ros.config.settings import Settings, parse
 from ad_yolo_ros.core import topics
 from ad_yolo_ros.core.errors import UserError, reason
 from ad_yolo_ros.core.machine import release_memory
 from ad_yolo_ros.core.records import Record, to_json
-from ad_yolo_ros.core.settings import Settings, parse
-from ad_yolo_ros.loop.ending import NO_ROOM, note_ending
-from ad_yolo_ros.loop.launcher import LAUNCHER_PID, Launcher
+from ad_yolo_ros.runner.ending import NO_ROOM, note_ending
+from ad_yolo_ros.runner.launcher import LAUNCHER_PID, Launcher
 
 # All are reliable: with default DDS settings, best effort loses most camera-sized messages.
 NEWEST = QoSProfile(depth=1)
@@ -58,7 +58,7 @@ class StageNode(Node):
             )
             own = self.get_parameter(key) if key == "use_sim_time" else self.declare_parameter(key, None, descriptor)
             given[key] = own.value
-        self.settings = parse(given)
+        self.settings = parse(given, trusted=False)
         StageNode.run_folder = (name, Path(self.settings.out)) if self.settings.out else None
         self._trace = self.create_publisher(String, topics.TRACE, EVERY)
         self._diagnostics = self.create_publisher(DiagnosticArray, topics.DIAGNOSTICS, 10)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import importlib
 import json
 import sys
 
@@ -13,14 +12,14 @@ from rclpy.executors import ExternalShutdownException
 from sensor_msgs.msg import Image
 from std_msgs.msg import String
 
+from ad_yolo_ros.bench.peer import PeerPredictor
 from ad_yolo_ros.core import topics
 from ad_yolo_ros.core.children import exit_with_parent
 from ad_yolo_ros.core.machine import cores
 
 
 def main(namespace: str, weights: str, rows: str, columns: str, device: str) -> None:
-    stock = importlib.import_module("ad_yolo_ros.learn.stock")
-    predict = stock.Predictor(weights, (int(rows), int(columns)), cores(), device == "gpu")
+    predict = PeerPredictor(weights, (int(rows), int(columns)), cores(), device == "gpu")
     rclpy.init(args=["--ros-args", "--disable-external-lib-logs"])
     node = rclpy.create_node("peer", namespace=namespace)
     publisher = node.create_publisher(String, topics.DETECTIONS_JSON, 10)

@@ -6,13 +6,13 @@ from typing import Any
 
 from geometry_msgs.msg import Twist, TwistStamped
 
+from ad_yolo_ros.config.run import RunSettings
 from ad_yolo_ros.core.frames import Command
-from ad_yolo_ros.core.settings import Settings
 from ad_yolo_ros.nodes import convert
 from ad_yolo_ros.nodes.base import StageNode
 
 
-def message_type(settings: Settings) -> Any:
+def message_type(settings: RunSettings) -> Any:
     return TwistStamped if settings.cmd_vel_stamped else Twist
 
 

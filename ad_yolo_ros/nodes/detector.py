@@ -10,17 +10,18 @@ from rclpy.parameter import Parameter
 from sensor_msgs.msg import Image
 from std_msgs.msg import Bool, String
 
+from ad_yolo_ros.config.detector import DetectorSettings
 from ad_yolo_ros.core import topics
-from ad_yolo_ros.core.boxes import PATCH_CLASS
 from ad_yolo_ros.core.children import kill_helpers
 from ad_yolo_ros.core.errors import UserError, reason
 from ad_yolo_ros.core.frames import Frame
 from ad_yolo_ros.core.machine import give_way
-from ad_yolo_ros.detect.detector import Detector
+from ad_yolo_ros.detect.detector import BareDetector, Detector
 from ad_yolo_ros.nodes import convert
 from ad_yolo_ros.nodes.base import NEWEST, RECENT, StageNode, spin
 from ad_yolo_ros.nodes.executor import ServicesAside
-from ad_yolo_ros.score.draw import overlay
+from ad_yolo_ros.report.draw import overlay
+from ad_yolo_ros.runner.consent import check_consent
 
 
 class DetectorNode(StageNode):
@@ -29,7 +30,9 @@ class DetectorNode(StageNode):
 
     def __init__(self) -> None:
         super().__init__("detector", settable=("weights",))
-        self._detector = Detector(self.settings.weights, self.settings)
+        self._own = DetectorSettings.of(self.settings)
+        self._detector = Detector(self.settings.weights, self._own)
+        check_consent(self._detector.model, self.settings)
         self._shape: tuple[int, ...] | None = None
         self._warn()
         self.add_on_set_parameters_callback(self._on_parameters)
@@ -44,7 +47,9 @@ class DetectorNode(StageNode):
         self.say_ready({self._json: ("tracking_controller",)})
 
     def facts(self) -> dict[str, str]:
-        return {name: getattr(self._detector.info, name) for name in ("weights", "runtime", "precision", "device")}
+        facts = {name: getattr(self._detector.info, name) for name in ("weights", "runtime", "precision", "device")}
+        verification = self._detector.defence.verification
+        return facts | ({"verified": str(verification.box is not None).lower()} if verification else {})
 
     def finish(self) -> None:
         kill_helpers()
@@ -54,11 +59,11 @@ class DetectorNode(StageNode):
         self._shape = frame.image.shape
         record = self._detector(frame)
         self.trace(record, first=self._json)
-        self._alert.publish(Bool(data=any(found.is_a(PATCH_CLASS) for found in record.detections)))
+        self._alert.publish(Bool(data=record.alert))
         if self._vision:
             self._detections.publish(convert.detection_array(self._vision, record, frame_id))
         if self._overlay.get_subscription_count():
-            drawn = Frame(frame.stamp_ns, overlay(frame.image, record.detections))
+            drawn = Frame(frame.stamp_ns, overlay(frame.image, record.detections, record.verification))
             self._overlay.publish(convert.image_message(drawn, frame_id))
 
     def _on_parameters(self, parameters: list[Parameter]) -> SetParametersResult:
@@ -66,7 +71,9 @@ class DetectorNode(StageNode):
             if self.settings.threads == 1:  # with more, the runtime's new threads would give way too
                 give_way(10)
             try:
-                self._detector = Detector(str(parameter.value), self.settings, self._shape)
+                bare = BareDetector(str(parameter.value), self._own, self._shape)
+                check_consent(bare.model, self.settings)
+                self._detector.swap(bare)
             except (UserError, OSError) as error:
                 self.get_logger().warning(f"still on {self._detector.info.weights}: {reason(error)}")
                 return SetParametersResult(successful=False, reason=reason(error))

@@ -8,9 +8,9 @@ from pathlib import Path
 
 from ad_yolo_ros.core.sources import SOURCE_VARIABLE, is_stream
 from ad_yolo_ros.data.recordings import Recording
-from ad_yolo_ros.loop.ending import note_ending
 from ad_yolo_ros.nodes.base import spin, stopping
 from ad_yolo_ros.nodes.source import SourceNode
+from ad_yolo_ros.runner.ending import note_ending
 
 LONGEST_PAUSE_S = 2.0
 

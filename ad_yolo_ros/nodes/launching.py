@@ -9,13 +9,13 @@ from launch import LaunchDescription
 from launch.actions import DeclareLaunchArgument, ExecuteProcess, LogInfo, OpaqueFunction, Shutdown
 from launch.substitutions import TextSubstitution
 
+from ad_yolo_ros.config.settings import Settings, parse
 from ad_yolo_ros.core import run_files
 from ad_yolo_ros.core.errors import UserError, reason
-from ad_yolo_ros.core.settings import Settings, parse
-from ad_yolo_ros.loop.description import LOGGER, describe
-from ad_yolo_ros.loop.supervisor import GRACE_S
-from ad_yolo_ros.score.summary import read_summary
-from ad_yolo_ros.score.verdict import model_lines
+from ad_yolo_ros.metrics.summary import read_summary
+from ad_yolo_ros.report.verdict import model_lines
+from ad_yolo_ros.runner.description import LOGGER, describe
+from ad_yolo_ros.runner.supervisor import GRACE_S
 
 UNSET = "<default>"
 """Some defaults depend on other arguments, and a parameter file must be able to replace any of them."""

@@ -7,9 +7,9 @@ from rclpy.parameter import Parameter
 from sensor_msgs.msg import Image
 
 from ad_yolo_ros.core import topics
-from ad_yolo_ros.loop.stages import build_attacker
 from ad_yolo_ros.nodes import convert
 from ad_yolo_ros.nodes.base import NEWEST, RECENT, StageNode, spin
+from ad_yolo_ros.runner.pipeline import build_attacker
 
 
 class PatchAttacker(StageNode):

@@ -11,7 +11,7 @@ from rclpy.duration import Duration
 from sensor_msgs.msg import CameraInfo, Image
 from std_msgs.msg import String, UInt32
 
-from ad_yolo_ros.attack.patches import decal_of
+from ad_yolo_ros.attacks.patch.files import decal_of
 from ad_yolo_ros.core import topics
 from ad_yolo_ros.core.errors import UserError
 from ad_yolo_ros.core.frames import STOP, Frame, Shot

@@ -12,7 +12,7 @@ from ad_yolo_ros.core.records import DetectRecord, from_json
 from ad_yolo_ros.data.messages import intrinsics_of
 from ad_yolo_ros.nodes import convert
 from ad_yolo_ros.nodes.base import NEWEST, StageNode, spin
-from ad_yolo_ros.track.controller import Controller
+from ad_yolo_ros.track.base import controller_of
 
 LAST_STAMP_NS = 2**31 * 10**9
 """What a ROS header can hold."""
@@ -21,7 +21,7 @@ LAST_STAMP_NS = 2**31 * 10**9
 class TrackingController(StageNode):
     def __init__(self) -> None:
         super().__init__("tracking_controller")
-        self._controller = Controller(self.settings)
+        self._controller = controller_of(self.settings)
         self._camera: Intrinsics | None = None
         self._requests = self.create_publisher(TwistStamped, topics.CMD_REQUEST, NEWEST)
         self.subscribe(CameraInfo, topics.CAMERA_INFO, self._on_info, NEWEST)

@@ -13,8 +13,8 @@ import numpy as np
 
 from ad_yolo_ros.airsim import structs
 from ad_yolo_ros.airsim.structs import Struct
+from ad_yolo_ros.config.source import SCENARIOS, Scenario
 from ad_yolo_ros.core.pose import Floats, Pose
-from ad_yolo_ros.core.settings import SCENARIOS, Scenario
 from ad_yolo_ros.data.images import decode_image
 from ad_yolo_ros.sim.decal import decal
 from ad_yolo_ros.sim.dynamics import Car

@@ -8,13 +8,13 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import cast
 
+from ad_yolo_ros.config.source import Scenario, SourceSettings
 from ad_yolo_ros.core.children import exit_with_parent, module_command
 from ad_yolo_ros.core.errors import UserError
-from ad_yolo_ros.core.settings import Scenario, Settings
 
 
 @contextmanager
-def simulator_address(settings: Settings) -> Iterator[tuple[str, int]]:
+def simulator_address(settings: SourceSettings) -> Iterator[tuple[str, int]]:
     """The address of the simulator that `source` names. The built-in one runs for as long as the block."""
     if settings.source_kind != "builtin":
         yield settings.address

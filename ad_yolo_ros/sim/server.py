@@ -10,9 +10,10 @@ from typing import Any
 import cv2
 import msgpack
 
+from ad_yolo_ros.config.scene import BUILTIN_FOV_DEG
+from ad_yolo_ros.config.source import Scenario
 from ad_yolo_ros.core.errors import UserError
 from ad_yolo_ros.core.limits import MAX_REQUEST_BYTES
-from ad_yolo_ros.core.settings import BUILTIN_FOV_DEG, Scenario
 from ad_yolo_ros.sim.api import Api
 from ad_yolo_ros.sim.render import Renderer
 from ad_yolo_ros.sim.world import World

@@ -11,8 +11,8 @@ from typing import Any
 import numpy as np
 
 from ad_yolo_ros.airsim.target import BUILTIN_TARGET
+from ad_yolo_ros.config.source import SCENARIOS, Scenario
 from ad_yolo_ros.core.pose import Pose
-from ad_yolo_ros.core.settings import SCENARIOS, Scenario
 from ad_yolo_ros.sim import props, textures
 from ad_yolo_ros.sim.cars import car
 from ad_yolo_ros.sim.mesh import Mesh, texture

@@ -9,8 +9,8 @@ import time
 from collections.abc import Callable
 from dataclasses import dataclass
 
+from ad_yolo_ros.config.source import Scenario
 from ad_yolo_ros.core.pose import Pose
-from ad_yolo_ros.core.settings import Scenario
 from ad_yolo_ros.sim.dynamics import Car, Goal, Multirotor
 from ad_yolo_ros.sim.render import GROUND, SKY, Renderer
 from ad_yolo_ros.sim.town import Thing, Town

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import math
 
+from ad_yolo_ros.config.controller import ControllerSettings
 from ad_yolo_ros.core.errors import UserError
-from ad_yolo_ros.core.settings import Settings
 from ad_yolo_ros.core.sizes import size_of
 from ad_yolo_ros.track.ranging import SIZE_DOUBT
 
@@ -18,7 +18,7 @@ SIZE = ("target_length_m", "target_width_m", "target_height_m")
 MOUNT = ("camera_height_m", "camera_pitch_deg")
 
 
-def _reach_m(settings: Settings) -> float:
+def _reach_m(settings: ControllerSettings) -> float:
     """From the target's centre to its corners."""
     return math.hypot(settings.target_length_m, settings.target_width_m) / 2
 
@@ -26,7 +26,7 @@ def _reach_m(settings: Settings) -> float:
 class Clearance:
     """Assumes the worst: that the target has stood still since its range was measured, and that we slow down late."""
 
-    def __init__(self, settings: Settings) -> None:
+    def __init__(self, settings: ControllerSettings) -> None:
         self._nearest_m, self._distance_m = _reach_m(settings) + SPARE_M, settings.distance_m
         self._room_m = self._rolling_mps = 0.0
 
@@ -45,7 +45,7 @@ class Clearance:
         return math.sqrt(late_mps**2 + 2 * BRAKING_MPS2 * max(0.0, self._room_m)) - late_mps
 
 
-def check_distance(settings: Settings) -> None:
+def check_distance(settings: ControllerSettings) -> None:
     least_m = math.ceil(12.5 * _reach_m(settings) + 10) / 10
     if settings.drive and settings.source_kind != "file" and settings.distance_m < least_m:
         raise UserError(
@@ -54,7 +54,7 @@ def check_distance(settings: Settings) -> None:
         )
 
 
-def check_geometry(settings: Settings) -> None:
+def check_geometry(settings: ControllerSettings) -> None:
     """Range rests on the mount and on the target's size, so neither is guessed for a vehicle that is not ours."""
 
     def missing(names: tuple[str, ...]) -> str:

@@ -7,11 +7,12 @@ import time
 
 import numpy as np
 
+from ad_yolo_ros.config.controller import ControllerSettings
 from ad_yolo_ros.core.boxes import PATCH_CLASS, Box
 from ad_yolo_ros.core.frames import STOP, Command, Intrinsics
 from ad_yolo_ros.core.limits import MAX_PIXELS
 from ad_yolo_ros.core.records import ControlRecord, DetectRecord, elapsed_ms
-from ad_yolo_ros.core.settings import Settings
+from ad_yolo_ros.track.base import Controller
 from ad_yolo_ros.track.clearance import Clearance
 from ad_yolo_ros.track.identity import TargetTracker
 from ad_yolo_ros.track.ranging import is_cut_below, range_and_bearing
@@ -24,11 +25,11 @@ RESPONSE_S = 0.45
 """How long the vehicle is taken to need to reach a requested speed."""
 
 
-class Controller:
+class Follower(Controller):
     """Asks for the target's estimated speed, plus a share of the range error, and never more than it can stop from."""
 
-    def __init__(self, settings: Settings) -> None:
-        self._settings = settings
+    def __init__(self, settings: ControllerSettings) -> None:
+        super().__init__(settings)
         self._tracker = TargetTracker(
             settings.coast_s, settings.named_box, restarts=settings.source_kind == "airsim", mends=True
         )
@@ -49,22 +50,23 @@ class Controller:
             return ControlRecord(stamp_ns=seen.stamp_ns, state="lost", box=None, range_m=None, command=STOP)
         frame = Box(-1, -1, seen.size[0] + 1, seen.size[1] + 1)
         sound = [each for each in seen.detections if each.box.area >= 1 and each.box.covered_by(frame) > 0.99]
-        boxes = [found.box for found in sound if found.is_a(self._settings.target)]
-        patches = [found.box for found in sound if self._settings.patch_cue and found.is_a(PATCH_CLASS)]
+        boxes = [found.box for found in sound if found.is_a(self.settings.target)]
+        patches = [found.box for found in sound if self.settings.patch_cue and found.is_a(PATCH_CLASS)]
         thumbnails = {found.box: text for found, text in zip(seen.detections, seen.thumbnails, strict=False)}
         self._own_mps += (self._command.forward_mps - self._own_mps) * dt_s / RESPONSE_S
         self._reckoning.move(self._own_mps * dt_s, self._command.yaw_rps * dt_s)
         camera = camera and camera.resized(*seen.size)
 
         def stands_there(box: Box) -> bool:
-            return camera is not None and self._reckoning.allows(*range_and_bearing(box, camera, self._settings))
+            return camera is not None and self._reckoning.allows(*range_and_bearing(box, camera, self.settings))
 
-        state, box = self._tracker.update(boxes, seen.size, seen.stamp_ns, patches, thumbnails, stands_there)
+        verified = seen.verified if seen.verified in boxes else None
+        state, box = self._tracker.update(boxes, seen.size, seen.stamp_ns, patches, thumbnails, stands_there, verified)
         if box is None or camera is None:
             self._command, self._range_m, self._target_mps = STOP, None, 0.0
             self._clearance.update(0.0, 0.0, dt_s)
         else:
-            measured_m, bearing = range_and_bearing(box, camera, self._settings)
+            measured_m, bearing = range_and_bearing(box, camera, self.settings)
             if state == "locked":
                 self._reckoning.saw(measured_m, bearing, dt_s)
             unmeasured = state == "coasting" or is_cut_below(box, seen.size[1])
@@ -78,17 +80,17 @@ class Controller:
 
     def _observe(self, measured_m: float | None, dt_s: float) -> float:
         if self._range_m is None:
-            self._range_m = measured_m or self._settings.distance_m
+            self._range_m = measured_m or self.settings.distance_m
         self._range_m += (self._target_mps - self._own_mps) * dt_s
         if measured_m is not None:
             surprise_m = float(np.clip(measured_m - self._range_m, -self._range_m, self._range_m / 3 + 1))
             self._range_m += 2 * OBSERVER_RPS * dt_s * surprise_m
-            limit = self._settings.max_speed_mps
+            limit = self.settings.max_speed_mps
             self._target_mps = float(np.clip(self._target_mps + OBSERVER_RPS**2 * dt_s * surprise_m, -limit, limit))
         return self._range_m
 
     def _follow(self, range_m: float, bearing: float, dt_s: float, blind: bool) -> Command:
-        settings, last_mps = self._settings, self._command.forward_mps
+        settings, last_mps = self.settings, self._command.forward_mps
         speed = (self._target_mps + RANGE_GAIN_PER_S * (range_m - settings.distance_m)) * math.cos(bearing)
         speed = min(speed, last_mps if blind else max(last_mps, 0) + settings.max_accel_mps2 * dt_s)
         speed = min(speed, self._clearance.safe_speed_mps)

@@ -6,15 +6,15 @@ import math
 from collections import deque
 from dataclasses import astuple
 
+from ad_yolo_ros.config.controller import ControllerSettings
 from ad_yolo_ros.core.frames import STOP, Command
-from ad_yolo_ros.core.settings import Settings
 
 TIMEOUT_S = 0.3
 BLIND_S = 0.35
 """Since the last fresh frame. Its request may come late, and must not put the stop off."""
 
 
-def clamp(command: Command, settings: Settings) -> Command:
+def clamp(command: Command, settings: ControllerSettings) -> Command:
     if not all(map(math.isfinite, astuple(command))):
         return STOP
     forward, left, up = command.forward_mps, command.left_mps, command.up_mps
@@ -28,7 +28,7 @@ def clamp(command: Command, settings: Settings) -> Command:
 class Gate:
     """Times are the gate's own clock, so a camera's clock may be anything."""
 
-    def __init__(self, settings: Settings) -> None:
+    def __init__(self, settings: ControllerSettings) -> None:
         self._settings = settings
         self._frames: deque[tuple[int, float]] = deque(maxlen=128)
         self._answered_ns = -1

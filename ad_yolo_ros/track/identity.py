@@ -10,7 +10,7 @@ import numpy as np
 from ad_yolo_ros.core.boxes import Box, first_target
 from ad_yolo_ros.core.pose import Floats
 from ad_yolo_ros.core.records import TrackState
-from ad_yolo_ros.core.thumbnails import pixels_of
+from ad_yolo_ros.core.thumbnails import thumbnail_pixels
 from ad_yolo_ros.track.appearance import NOT_ANOTHER, SAME, Appearance
 from ad_yolo_ros.track.cue import PatchCue, patch_on
 
@@ -116,8 +116,12 @@ class TargetTracker:
         patches: Sequence[Box] = (),
         thumbnails: Mapping[Box, str] | None = None,
         stands_there: Callable[[Box], bool] = lambda _: False,
+        verified: Box | None = None,
     ) -> tuple[TrackState, Box | None]:
-        """`stands_there` says whether a box is on the ground where the target vanished, though the camera has moved."""
+        """`stands_there` says whether a box is on the ground where the target vanished, though the camera has moved.
+
+        A `verified` box is the target, and any other that lies on it is a piece or a patch's doing.
+        """
         self._first_ns = stamp_ns if self._first_ns is None else self._first_ns
         time_s = (stamp_ns - self._first_ns) / 1e9  # counted from the epoch, its rounding would differ between runs
         if self._restarts and time_s - self._last_s > RESTART_GAP_S:
@@ -129,7 +133,10 @@ class TargetTracker:
         before_s, self._last_s, self._size, self._thumbnails = self._last_s, time_s, size, thumbnails or {}
         self._tracks = [track for track in self._tracks if time_s - track.seen_s <= MEMORY_S]
         sound = [box for box in boxes if all(map(math.isfinite, box)) and box.area > 0]
-        self._match(self._mended(sound, time_s) if self._mends else sound, time_s, before_s)
+        if verified:
+            self._hold(verified, sound, time_s, before_s)
+        else:
+            self._match(self._mended(sound, time_s) if self._mends else sound, time_s, before_s)
         visible = {track.box: track for track in self._tracks if track.seen_s == time_s}
         if self._target and time_s - self._target.seen_s > self._coast_s + 1e-6:
             tracks = list(visible.values())
@@ -147,7 +154,7 @@ class TargetTracker:
         patch = patch_on(box, [each for each in patches if all(map(math.isfinite, each))], others)
         if unseen_s == 0:
             self._cue.detected(box, patch, time_s)
-            pixels = pixels_of(self._thumbnails.get(box, ""))
+            pixels = thumbnail_pixels(self._thumbnails.get(box, ""))
             if pixels is not None and not (self._target.crowded and self._appearance):
                 self._appearance.learn(pixels, time_s)
             return "locked", box
@@ -159,6 +166,16 @@ class TargetTracker:
     def take_up(self, box: Box) -> None:
         """Makes one of the boxes of the last update the target, for a caller that knows more than boxes."""
         self._target = next((track for track in reversed(self._tracks) if track.box == box), self._target)
+
+    def _hold(self, verified: Box, boxes: list[Box], time_s: float, before_s: float) -> None:
+        if self._target is None or _cost(self._target.box, verified) >= MAX_COST:
+            self._target, self._named, self._appearance = _Track(verified, time_s), None, Appearance()
+        else:
+            self._target.update(verified, time_s, crowded=False)
+        self._tracks = [track for track in self._tracks if track is not self._target]
+        apart = [box for box in boxes if max(box.covered_by(verified), verified.covered_by(box)) < 0.6]
+        self._match(apart, time_s, before_s)
+        self._tracks.append(self._target)
 
     def _mended(self, boxes: list[Box], time_s: float) -> list[Box]:
         """A piece is as tall as the target, lies where it could, and is not a vehicle that has been seen beside it."""
@@ -213,7 +230,7 @@ class TargetTracker:
         """Whether a box that lies where the target could may be taken for it. `before_s` is the last frame's time."""
         if time_s - target.seen_s > self._coast_s + 1e-6:
             return self._looks_the_same(box)
-        pixels = pixels_of(self._thumbnails.get(box, ""))
+        pixels = thumbnail_pixels(self._thumbnails.get(box, ""))
         if pixels is None or not self._appearance:
             return True
         # Where vehicles overlap, the target's own box shows some of the other.
@@ -223,7 +240,7 @@ class TargetTracker:
     def _looks_the_same(self, box: Box) -> bool:
         if not self._thumbnails and not self._appearance:  # the caller has only boxes
             return True
-        pixels = pixels_of(self._thumbnails.get(box, ""))
+        pixels = thumbnail_pixels(self._thumbnails.get(box, ""))
         return pixels is not None and self._appearance.fits(pixels, box, SAME)
 
     def _found_again(self, lost: _Track, visible: list[_Track], stands_there: Callable[[Box], bool]) -> _Track:

@@ -6,9 +6,9 @@ import math
 
 import numpy as np
 
+from ad_yolo_ros.config.scene import GeometrySettings
 from ad_yolo_ros.core.boxes import Box
 from ad_yolo_ros.core.frames import Intrinsics
-from ad_yolo_ros.core.settings import Settings
 
 SIZE_DOUBT = 0.15
 FOOT_TO_CENTRE = 0.4
@@ -21,7 +21,7 @@ def is_cut_below(box: Box, image_height: int) -> bool:
     return box.y2 >= image_height - max(2, 0.02 * box.height)
 
 
-def range_and_bearing(box: Box, camera: Intrinsics, settings: Settings) -> tuple[float, float]:
+def range_and_bearing(box: Box, camera: Intrinsics, settings: GeometrySettings) -> tuple[float, float]:
     """Metres over the ground to the vehicle's centre, and radians to the left.
 
     There are two cues to the distance of its near end: where it meets the ground, which is upset by
@@ -44,7 +44,7 @@ def range_and_bearing(box: Box, camera: Intrinsics, settings: Settings) -> tuple
     return max(near_m + FOOT_TO_CENTRE * depth_m, 0.0) / max(math.cos(bearing), 0.3), bearing
 
 
-def _near_end_m(foot: float, top: float, depth_m: float, settings: Settings) -> float:
+def _near_end_m(foot: float, top: float, depth_m: float, settings: GeometrySettings) -> float:
     height_m, tall_m = settings.camera_height_m, settings.target_height_m
     # The outline's top is the back or front of the roof, or the far end of the bonnet.
     outline = ((0.25, 0.97), (0.6, 0.98), (0.95, 0.6))

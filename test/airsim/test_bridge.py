@@ -13,10 +13,10 @@ from ad_yolo_ros.airsim.bridge import Bridge
 from ad_yolo_ros.airsim.segments import Painter
 from ad_yolo_ros.airsim.target import check_target
 from ad_yolo_ros.airsim.truth import regions
+from ad_yolo_ros.config.settings import parse
 from ad_yolo_ros.core.errors import UserError
 from ad_yolo_ros.core.frames import STOP, Command
 from ad_yolo_ros.core.pose import Pose
-from ad_yolo_ros.core.settings import parse
 from support.dialects import Dialect
 from support.tools import Simulator, ad_yolo
 

@@ -6,26 +6,26 @@ import pytest
 
 from ad_yolo_ros.bench.race import _agreement
 from ad_yolo_ros.core.errors import UserError
-from ad_yolo_ros.detect.parity import BUILTIN_FRAMES
+from ad_yolo_ros.detect.identify import CHECK_FRAMES
+from ad_yolo_ros.models.checkpoint import read_checkpoint
 from support.tools import ROOT, ad_yolo, summary
 
 
 def test_the_standard_model_is_a_whole_yolov8n_with_the_baselines_boxes():
     import torch
 
-    from ad_yolo_ros.learn.network import read_network
-    from ad_yolo_ros.learn.widen import as_yolov8n
+    from ad_yolo_ros.bench.widen import as_yolov8n
 
-    narrow = read_network(ROOT / "models/yolo-sim/model.pt")
+    narrow = read_checkpoint(ROOT / "models/yolo-sim/model.pt")
     wide, image = as_yolov8n(narrow), torch.rand(1, 3, 128, 160, generator=torch.Generator().manual_seed(0))
     assert sum(weights.numel() for weights in wide.parameters()) == 3_157_200  # as Ultralytics prints for YOLOv8n
     assert min(weights.count_nonzero() / weights.numel() for weights in wide.parameters()) > 0.9
-    assert torch.allclose(wide(image)[0][:, :7], narrow(image)[0], atol=0.01)
-    assert wide(image)[0][:, 7:].max() < 0.001
+    assert torch.allclose(wide(image)[:, :7], narrow(image), atol=0.01)
+    assert wide(image)[:, 7:].max() < 0.001
 
 
 def test_every_part_runs_and_the_ratios_are_those_of_the_medians(ros, tmp_path):
-    ad_yolo("bench", "--frames", 30, "--data", BUILTIN_FRAMES, "--out", tmp_path)
+    ad_yolo("bench", "--frames", 30, "--data", CHECK_FRAMES, "--out", tmp_path)
     result = summary(tmp_path)
     assert os.listdir(tmp_path) == ["summary.json"]
     median = {name: times["p50"] for name, times in result["nodes"]["latency_ms"].items()}
@@ -49,7 +49,7 @@ def test_every_part_runs_and_the_ratios_are_those_of_the_medians(ros, tmp_path):
 
 def test_with_tensorrt_it_checks_an_engine_of_each_precision_and_times_it(ros, gpu):
     weights = ROOT / "models/baseline/model.onnx"
-    arguments = "--weights", weights, "--only", "nodes", "--frames", 10, "--data", BUILTIN_FRAMES, "--out", "out"
+    arguments = "--weights", weights, "--only", "nodes", "--frames", 10, "--data", CHECK_FRAMES, "--out", "out"
     assert "There was no peer" in gpu.ad_yolo("bench", "--runtime", "tensorrt", *arguments).stdout
     nodes = summary(gpu.folder / "out")["nodes"]
     assert list(nodes["engine_checks"]) == list(nodes["latency_ms"]) == ["ours_fp32", "ours_fp16", "ours_int8"]

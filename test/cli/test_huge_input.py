@@ -13,8 +13,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from mcap.writer import Writer
 
+from ad_yolo_ros.config.settings import parse
 from ad_yolo_ros.core.errors import UserError
-from ad_yolo_ros.core.settings import parse
 from ad_yolo_ros.data.mot import MotTruth
 from support.tools import ad_yolo
 

@@ -15,8 +15,8 @@ from rosbags.rosbag2 import CompressionFormat, CompressionMode, StoragePlugin
 from rosbags.rosbag2 import Writer as Writer2
 from rosbags.typesys import Stores, get_typestore
 
+from ad_yolo_ros.config.settings import parse
 from ad_yolo_ros.core.errors import UserError
-from ad_yolo_ros.core.settings import parse
 from ad_yolo_ros.data.recordings import Recording
 from support.tools import ad_yolo, summary
 

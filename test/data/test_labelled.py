@@ -8,7 +8,7 @@ import pytest
 from ad_yolo_ros.core.errors import UserError
 from ad_yolo_ros.data.example import name_map, stretched
 from ad_yolo_ros.data.labelled import LabelledSet, labelled_set
-from ad_yolo_ros.loop.pictures import Pictures
+from ad_yolo_ros.evaluation.pictures import Pictures
 
 VOC = (
     "<annotation><object><name>car</name><bndbox><xmin>21</xmin><ymin>11</ymin><xmax>60</xmax><ymax>40</ymax></bndbox>"

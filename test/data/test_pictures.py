@@ -10,11 +10,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from ad_yolo_ros.attack.geometry import paste
-from ad_yolo_ros.attack.patches import load_patch
+from ad_yolo_ros.attacks.compositor import paste
+from ad_yolo_ros.attacks.patch.files import load_patch
+from ad_yolo_ros.config.settings import parse
 from ad_yolo_ros.core.boxes import Box
 from ad_yolo_ros.core.errors import UserError
-from ad_yolo_ros.core.settings import parse
 from ad_yolo_ros.data.messages import ENCODINGS, image_of
 from ad_yolo_ros.data.recordings import Recording
 

@@ -8,8 +8,8 @@ from rosbags.rosbag1 import Writer as Writer1
 from rosbags.rosbag2 import Writer as Writer2
 from rosbags.typesys import Stores, get_typestore
 
+from ad_yolo_ros.config.settings import parse
 from ad_yolo_ros.core.errors import UserError
-from ad_yolo_ros.core.settings import parse
 from ad_yolo_ros.data.labelled import LabelledSet
 from ad_yolo_ros.data.messages import image_of
 from ad_yolo_ros.data.mot import MotTruth

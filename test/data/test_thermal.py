@@ -6,8 +6,8 @@ import cv2
 import numpy as np
 import pytest
 
+from ad_yolo_ros.config.settings import parse
 from ad_yolo_ros.core.errors import UserError
-from ad_yolo_ros.core.settings import parse
 from ad_yolo_ros.data.images import read_image
 from ad_yolo_ros.data.labelled import LabelledSet
 from ad_yolo_ros.data.messages import image_of

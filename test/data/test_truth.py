@@ -4,8 +4,8 @@ import cv2
 import numpy as np
 import pytest
 
+from ad_yolo_ros.config.settings import parse
 from ad_yolo_ros.core.errors import UserError
-from ad_yolo_ros.core.settings import parse
 from ad_yolo_ros.data.mot import MotTruth
 from ad_yolo_ros.data.recordings import Recording
 from support.tools import ad_yolo, summary

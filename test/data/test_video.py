@@ -9,8 +9,8 @@ from mcap.writer import Writer as McapWriter
 from rosbags.rosbag1 import Writer as Writer1
 from rosbags.typesys import Stores, get_types_from_msg, get_typestore
 
+from ad_yolo_ros.config.settings import parse
 from ad_yolo_ros.core.errors import UserError
-from ad_yolo_ros.core.settings import parse
 from ad_yolo_ros.core.sources import without_password
 from ad_yolo_ros.data import video
 from ad_yolo_ros.data.recordings import Recording

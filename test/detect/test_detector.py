@@ -11,13 +11,12 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from ad_yolo_ros.config.settings import parse
 from ad_yolo_ros.core.boxes import Box
 from ad_yolo_ros.core.errors import UserError
-from ad_yolo_ros.core.settings import parse
-from ad_yolo_ros.detect.decode import Layout, layout_of
 from ad_yolo_ros.detect.detector import Detector
-from ad_yolo_ros.detect.letterbox import Letterbox
 from ad_yolo_ros.detect.model_file import read_model
+from ad_yolo_ros.detect.preprocess import Letterbox
 from ad_yolo_ros.detect.runtimes import ON_CPU
 from support.tools import ROOT, need
 
@@ -47,6 +46,10 @@ def assert_same_as_ultralytics(weights, runtime, images, threshold, least_iou=0.
             for row in result.boxes.data.tolist()
             if Box(*row[:4]).area
         ]
+        if runtime == "torch" and "end to end" in str(
+            weights
+        ):  # theirs may list a candidate again, for its second class
+            expected = [each for i, each in enumerate(expected) if all(each[0] != box for box, *_ in expected[:i])]
         found = [(each.box, each.label, each.score) for each in ours.detect(image)]
         for these, those in ((expected, found), (found, expected)):
             for box, label, score in (each for each in these if each[2] > threshold + tolerance):
@@ -64,10 +67,6 @@ def test_boxes_agree_with_ultralytics_on_real_photos(photos, runtime, file):
 
 @pytest.mark.parametrize("form", ["other size", "dynamic", "embedded nms", "fp16", "yolo11", "end to end"])
 def test_every_form_of_export_agrees_with_ultralytics(exports, photos, runtime, form):
-    if (runtime, form) == ("torch", "embedded nms"):
-        with pytest.raises(UserError, match="has NMS inside"):
-            Detector(exports[form], parse({"runtime": runtime}))
-        return
     # OpenVINO computes in FP32, so of two near-equal candidates NMS may keep the other one.
     loose = {"least_iou": 0.85, "tolerance": 0.03} if form == "fp16" else {}
     assert_same_as_ultralytics(exports[form], runtime, photos, 0.1, **loose)
@@ -77,14 +76,14 @@ def test_every_form_of_export_agrees_with_ultralytics(exports, photos, runtime, 
 def test_gradients_flow_through_an_onnx_file_and_it_gives_the_runtimes_scores(exports, photos, form):
     import torch
 
-    from ad_yolo_ros.learn.victim import Victim
+    from ad_yolo_ros.models.checkpoint import frozen_model
 
     detector = Detector(exports[form], parse({"threshold": 0.001, "target": any_class(exports[form])}))
     best = detector.detect(photos[0])[0]
     image = torch.from_numpy(
         cv2.dnn.blobFromImage(detector.model.letterbox(photos[0].shape).apply(photos[0]), 1 / 255, swapRB=True)
     )
-    (boxes,), (scores,) = Victim.of_file(detector.model).candidates(image.requires_grad_())
+    (boxes,), (scores,) = frozen_model(detector.model).predict(image.requires_grad_())
     scores = scores[:, detector.model.names.index(best.label)]
     scores.max().backward()
     assert scores.max().item() == pytest.approx(best.score, abs=0.005)
@@ -97,15 +96,6 @@ def test_a_classic_fp16_model_finds_the_two_cars_on_the_highway(photos, coco_mod
     cars = [each.box for each in Detector(coco_model, parse({"runtime": runtime, "threshold": 0.5})).detect(photos[0])]
     for expected in (Box(815, 410, 942, 492), Box(1052, 405, 1269, 505)):  # read off the photo
         assert max(map(expected.iou, cars)) > 0.8
-
-
-def test_one_class_classic_output_is_not_taken_for_end_to_end():
-    model = types.SimpleNamespace(names=("car",), size=(640, 640), end_to_end=False)
-    assert [layout_of(model, shape) for shape in ((1, 25200, 6), (1, 300, 6), (1, 5, 8400))] == [
-        Layout.CLASSIC,
-        Layout.END_TO_END,
-        Layout.ANCHOR_FREE,
-    ]
 
 
 @given(st.integers(8, 900), st.integers(8, 900), st.sampled_from([0, 32]))

@@ -8,19 +8,19 @@ import onnxruntime
 import pytest
 
 from ad_yolo_ros.core.boxes import Box, Detection
-from ad_yolo_ros.detect import parity
-from ad_yolo_ros.detect.accuracy import map50
-from ad_yolo_ros.detect.engine_graph import INPUT, engine_graph, source_finder
-from ad_yolo_ros.detect.finder import Finder
+from ad_yolo_ros.detect.export import parity
+from ad_yolo_ros.detect.export.engine_graph import INPUT, engine_graph, source_predictor
 from ad_yolo_ros.detect.model_file import read_model
+from ad_yolo_ros.detect.predictor import Predictor
+from ad_yolo_ros.metrics.average_precision import map50
 
 
 class GraphSession:
     device = "CPU"
 
     def __init__(self, source, precision):
-        self.model = replace(source.model, end_to_end=True, nms_iou=source.nms_iou)
-        self.graph = engine_graph(source, precision)
+        self.graph, layout = engine_graph(source, precision)
+        self.model = replace(source.model, layout=layout)
         self.session = onnxruntime.InferenceSession(self.graph)
 
     def canvas(self, shape):
@@ -28,7 +28,7 @@ class GraphSession:
         return self.frame[0]
 
     def __call__(self):
-        return self.session.run(None, {INPUT: self.frame})[0]
+        return self.session.run(None, {INPUT: self.frame})
 
 
 TRAINED = ["classic", "other size", "dynamic", "fp16"]
@@ -42,10 +42,10 @@ FP32_ONLY = ["yolo11", "end to end", "embedded nms"]
 def test_from_bytes_to_best_rows_it_gives_the_sources_boxes(monkeypatch, exports, coco_model, photos, form, precision):
     monkeypatch.setattr(parity, "THRESHOLD", 0.1)  # the untrained families score low
     monkeypatch.setattr(parity, "INT8_FLOOR", 0.05)
-    source = source_finder(read_model((exports | {"classic": coco_model})[form]))
+    source = source_predictor(read_model((exports | {"classic": coco_model})[form]))
     session = GraphSession(source, precision)
     onnx.checker.check_model(session.graph, full_check=True)
-    expected, found = (parity.sightings(finder, photos) for finder in (source, Finder(session)))
+    expected, found = (parity.sightings(predictor, photos) for predictor in (source, Predictor(session)))
     parity.require_objects(expected, precision)
     figures = parity.compare(expected, found, precision)
     assert figures.agrees, figures.text
@@ -53,7 +53,7 @@ def test_from_bytes_to_best_rows_it_gives_the_sources_boxes(monkeypatch, exports
 
 def test_in_fp16_every_learned_convolution_is_halved_and_the_boxes_are_not():
     graph = onnx.shape_inference.infer_shapes(
-        onnx.load_from_string(engine_graph(source_finder(read_model("baseline")), "fp16"))
+        onnx.load_from_string(engine_graph(source_predictor(read_model("baseline")), "fp16")[0])
     ).graph
     types = {value.name: value.type.tensor_type.elem_type for value in graph.value_info}
     full = {node.name for node in graph.node if types.get(node.output[0]) == onnx.TensorProto.FLOAT}

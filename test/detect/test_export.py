@@ -3,10 +3,11 @@ import importlib.util
 import cv2
 import pytest
 
-from ad_yolo_ros.core.settings import parse
+from ad_yolo_ros.config.settings import parse
 from ad_yolo_ros.data.samples import sample_images
-from ad_yolo_ros.detect import parity
 from ad_yolo_ros.detect.detector import Detector
+from ad_yolo_ros.detect.export import parity
+from ad_yolo_ros.detect.identify import CHECK_FRAMES
 from ad_yolo_ros.detect.model_file import read_model
 from ad_yolo_ros.detect.runtimes import ON_CPU
 from support.tools import YOLO_SIM, ad_yolo, need
@@ -23,8 +24,8 @@ def test_a_checkpoint_becomes_onnx_of_the_size_asked_for(tmp_path):
 def test_int8_weights_keep_the_boxes_and_say_that_their_map_is_unmeasured(int8_weights, runtime):
     need(importlib.util.find_spec(runtime), runtime)
     full, small = (Detector(str(weights), parse({"runtime": runtime})) for weights in ("baseline", int8_weights))
-    frames = sample_images(parity.BUILTIN_FRAMES, 8, 640)
-    figures = parity.compare(*(parity.sightings(each.finder, frames) for each in (full, small)), "int8")
+    frames = sample_images(CHECK_FRAMES, 8, 640)
+    figures = parity.compare(*(parity.sightings(each.bare.predictor, frames) for each in (full, small)), "int8")
     assert figures.agrees, figures.text
     assert (small.info.precision, "not measured" in small.info.caution) == ("int8", True)
     assert int8_weights.stat().st_size < 0.6 * full.model.path.stat().st_size  # whose kernels are stored in FP16
@@ -54,13 +55,13 @@ def test_int8_is_judged_on_held_out_labels_and_refused_if_it_loses_a_point(tmp_p
 def test_int8_weights_can_be_attacked(int8_weights):
     import torch
 
-    from ad_yolo_ros.detect.letterbox import planes
-    from ad_yolo_ros.learn.device import best_device
-    from ad_yolo_ros.learn.victim import Victim
+    from ad_yolo_ros.detect.preprocess import planes
+    from ad_yolo_ros.models.checkpoint import frozen_model
+    from ad_yolo_ros.models.device import best_device
 
-    frame, detector = cv2.imread(str(parity.BUILTIN_FRAMES / "1.jpg")), Detector(str(int8_weights), parse({}))
+    frame, detector = cv2.imread(str(CHECK_FRAMES / "1.jpg")), Detector(str(int8_weights), parse({}))
     image = torch.from_numpy(planes(detector.model.letterbox(frame.shape).apply(frame))).requires_grad_()
-    _, (scores,) = Victim.of_file(detector.model).candidates(image.to(best_device()))
+    _, (scores,) = frozen_model(detector.model).predict(image.to(best_device()))
     scores = scores[:, detector.model.names.index("car")]
     scores.max().backward()
     assert scores.max().item() == pytest.approx(max(d.score for d in detector.detect(frame) if d.is_a("car")), abs=0.05)

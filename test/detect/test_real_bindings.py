@@ -10,7 +10,7 @@ import sys
 
 import pytest
 
-from ad_yolo_ros.detect.engine_graph import engine_graph, source_finder
+from ad_yolo_ros.detect.export.engine_graph import engine_graph, source_predictor
 from ad_yolo_ros.detect.model_file import read_model
 from support.gpu import VERSIONS
 from support.tools import ROOT, need
@@ -127,12 +127,12 @@ def test_tensorrt_rtx_builds_our_graphs_through_our_own_calls(tmp_path, exports,
     cases = [("baseline", "fp32"), ("baseline", "fp16"), (str(int8_weights), "int8"), (coco_model, "fp16")]
     cases += [(exports[form], "fp16") for form in ("dynamic", "yolo11", "end to end")]
     for index, (weights, precision) in enumerate(cases):
-        (tmp_path / f"{index}.onnx").write_bytes(engine_graph(source_finder(read_model(weights)), precision))
+        (tmp_path / f"{index}.onnx").write_bytes(engine_graph(source_predictor(read_model(weights)), precision))
     code = """
 import sys, tensorrt_rtx
 sys.modules["tensorrt"] = tensorrt_rtx
 from ad_yolo_ros.core.errors import UserError
-from ad_yolo_ros.detect.trt_build import build_plan
+from ad_yolo_ros.detect.export.tensorrt_build import build_plan
 for file in sys.argv[1:]:
     try:
         print(len(build_plan(open(file, "rb").read())))

@@ -10,17 +10,17 @@ import onnx
 import pytest
 
 from ad_yolo_ros.detect.engine_file import split_engine, write_engine
-from ad_yolo_ros.detect.parity import BUILTIN_FRAMES
+from ad_yolo_ros.detect.identify import CHECK_FRAMES
 from support.gpu import VERSIONS
 from support.tools import ROOT, ad_yolo, rows, summary
 
 BASELINE = ROOT / "models/baseline/model.onnx"
 LOAD = """
 import cv2, pretend
-from ad_yolo_ros.core.settings import parse
+from ad_yolo_ros.config.settings import parse
 from ad_yolo_ros.detect.detector import Detector
-from ad_yolo_ros.detect.parity import BUILTIN_FRAMES
-image = cv2.imread(str(BUILTIN_FRAMES / "1.jpg"))
+from ad_yolo_ros.detect.identify import CHECK_FRAMES
+image = cv2.imread(str(CHECK_FRAMES / "1.jpg"))
 """
 
 
@@ -37,7 +37,7 @@ def refusal(done):
 @pytest.fixture(scope="module")
 def cpu_boxes(tmp_path_factory):
     out = tmp_path_factory.mktemp("cpu")
-    ad_yolo("replay", BUILTIN_FRAMES, "--weights", "baseline", "--runtime", "onnxruntime", "--out", out)
+    ad_yolo("replay", CHECK_FRAMES, "--weights", "baseline", "--runtime", "onnxruntime", "--out", out)
     assert boxes(out)
     return boxes(out)
 
@@ -45,7 +45,7 @@ def cpu_boxes(tmp_path_factory):
 @pytest.mark.parametrize("version", VERSIONS)
 def test_auto_builds_once_in_fp16_finds_the_cpus_boxes_and_says_so(gpu, cpu_boxes, version):
     for out in ("first", "second"):
-        done = gpu.ad_yolo("replay", BUILTIN_FRAMES, "--weights", "baseline", "--out", out, version=version)
+        done = gpu.ad_yolo("replay", CHECK_FRAMES, "--weights", "baseline", "--out", out, version=version)
         assert "Detector: baseline on tensorrt in fp16 (Double)." in done.stdout
         assert boxes(gpu.folder / out) == pytest.approx(cpu_boxes, abs=0.5)
         assert gpu.calls().count("build") == 1
@@ -81,7 +81,7 @@ def test_whatever_an_engine_depends_on_changes_its_name(gpu):
 
     def name(weights="baseline", precision="fp16", **choices):
         return gpu.python(
-            "from ad_yolo_ros.detect.engine_cache import *; from ad_yolo_ros.detect.model_file import *;"
+            "from ad_yolo_ros.detect.export.engine_cache import *; from ad_yolo_ros.detect.model_file import *;"
             f"print(engine_path(read_model({weights!r}), {precision!r}))",
             **choices,
         )
@@ -111,7 +111,7 @@ def test_a_damaged_engine_is_built_again(gpu):
     ],
 )
 def test_an_engine_that_fails_is_refused_with_the_cause_and_never_cached(gpu, fault, words):
-    assert words in refusal(gpu.ad_yolo("replay", BUILTIN_FRAMES, "--out", "run", check=False, fault=fault))
+    assert words in refusal(gpu.ad_yolo("replay", CHECK_FRAMES, "--out", "run", check=False, fault=fault))
     assert (gpu.engines(), (gpu.folder / "run").exists()) == ([], False)
 
 
@@ -124,7 +124,7 @@ def test_an_engine_that_fails_is_refused_with_the_cause_and_never_cached(gpu, fa
     ],
 )
 def test_where_it_cannot_run_asking_for_it_is_an_error_and_auto_says_what_it_took(gpu, choices, words):
-    frame = BUILTIN_FRAMES / "1.jpg"
+    frame = CHECK_FRAMES / "1.jpg"
     assert words in refusal(gpu.ad_yolo("replay", frame, "--runtime", "tensorrt", check=False, **choices))
     assert "in fp32 (CPU)" in gpu.ad_yolo("replay", frame, **choices).stdout
 
@@ -140,9 +140,9 @@ def test_an_engine_is_never_passed_on_frames_without_objects(gpu):
     model.graph.node.append(onnx.helper.make_node("Mul", ["always", "pale"], ["output0"]))
     onnx.save(model, gpu.folder / "odd.onnx")
     (gpu.folder / "suited").mkdir()
-    for file in BUILTIN_FRAMES.iterdir():
+    for file in CHECK_FRAMES.iterdir():
         cv2.imwrite(str(gpu.folder / "suited" / f"{file.stem}.png"), cv2.imread(str(file)).clip(30))
-    replay = "replay", BUILTIN_FRAMES / "1.jpg", "--weights", "odd.onnx"
+    replay = "replay", CHECK_FRAMES / "1.jpg", "--weights", "odd.onnx"
     assert "check_data:=" in refusal(gpu.ad_yolo(*replay, "--runtime", "tensorrt", check=False))
     assert "The GPU was not used" in gpu.ad_yolo(*replay).stdout
     assert "build" not in gpu.calls()
@@ -161,9 +161,9 @@ def test_a_wrong_int8_engine_is_refused(gpu, int8_weights):
 def test_an_exported_engine_runs_as_weights_and_is_logged_as_unverified(ros, gpu, cpu_boxes):
     gpu.ad_yolo("export", "--weights", "baseline", "--out", "mine.engine")
     assert "exists" in refusal(gpu.ad_yolo("export", "--weights", "baseline", "--out", "mine.engine", check=False))
-    assert "unverified" in gpu.ad_yolo("replay", BUILTIN_FRAMES, "--weights", "mine.engine", "--out", "run").stdout
+    assert "unverified" in gpu.ad_yolo("replay", CHECK_FRAMES, "--weights", "mine.engine", "--out", "run").stdout
     assert boxes(gpu.folder / "run") == pytest.approx(cpu_boxes, abs=0.5)
-    replay = "replay", BUILTIN_FRAMES, "--weights", "mine.engine"
+    replay = "replay", CHECK_FRAMES, "--weights", "mine.engine"
     assert "another GPU or TensorRT version" in refusal(gpu.ad_yolo(*replay, check=False, version=VERSIONS[1]))
     assert "runtime is set to onnxruntime" in refusal(gpu.ad_yolo(*replay, "--runtime", "onnxruntime", check=False))
     driving = gpu.ad_yolo("run", "source:=/cam/image", "drive:=true", "weights:=mine.engine", check=False)
@@ -178,9 +178,9 @@ def foreign_plan(gpu, graph, **facts):
 
 def test_a_plain_engine_needs_class_names(gpu, cpu_boxes):
     foreign_plan(gpu, BASELINE)
-    replay = "replay", BUILTIN_FRAMES, "--weights", "plain.engine"
+    replay = "replay", CHECK_FRAMES, "--weights", "plain.engine"
     assert "class_names:=" in refusal(gpu.ad_yolo(*replay, check=False))
-    assert "no YOLO layout for 2 classes" in refusal(gpu.ad_yolo(*replay, "class_names:=car,truck", check=False))
+    assert "no known layout for 2 classes" in refusal(gpu.ad_yolo(*replay, "class_names:=car,truck", check=False))
     gpu.ad_yolo(*replay, "class_names:=[Car, truck, bus, person]", "--out", "run")
     assert boxes(gpu.folder / "run") == pytest.approx(cpu_boxes, abs=0.01)
     assert summary(gpu.folder / "run")["models"][0]["precision"] == "unknown"

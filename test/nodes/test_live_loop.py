@@ -10,6 +10,7 @@ import pytest
 
 from ad_yolo_ros.airsim.client import AirSim
 from ad_yolo_ros.detect.model_file import read_model
+from ad_yolo_ros.models.checkpoint import read_checkpoint
 from support.dialects import Dialect
 from support.tools import ROOT, Command, Simulator, ad_yolo, alive, rows, summary, wait_for
 
@@ -29,11 +30,11 @@ def test_weights_swap_and_the_patch_switches_while_frames_flow(probe, tmp_path):
     from sensor_msgs.msg import Image
     from std_msgs.msg import Bool, String
 
-    from ad_yolo_ros.learn.network import read_network, write_onnx
+    from ad_yolo_ros.models.checkpoint import write_onnx
 
     out, broken = tmp_path / "run", tmp_path / "broken.onnx"
     broken.write_bytes(b"not a model")
-    network = read_network(ROOT / "models/yolo-sim/model.pt")
+    network = read_checkpoint(ROOT / "models/yolo-sim/model.pt")
     alerts, found = probe.listen(Bool, "/ad_yolo/patch_alert"), probe.listen(String, "/ad_yolo/detections/json")
     with Command("run", "weights:=baseline", "scenario:=drone-static", "duration_s:=0", f"out:={out}") as run:
         wait_for_rows(out, 3, attack_success="1")

@@ -4,8 +4,8 @@ from xml.etree import ElementTree
 
 import pytest
 
-from ad_yolo_ros.core.settings import parse
-from ad_yolo_ros.loop.transport import DDS_SETTINGS, LOCALHOST_ONLY, PROFILE, RANGE, node_environment
+from ad_yolo_ros.config.settings import parse
+from ad_yolo_ros.runner.dds import DDS_SETTINGS, LOCALHOST_ONLY, PROFILE, RANGE, node_environment
 from support.tools import ROOT, Command, wait_for
 
 HUMBLE = {"ROS_DISTRO": "humble", LOCALHOST_ONLY: "0"}

@@ -17,15 +17,16 @@ import pytest
 from ad_yolo_ros.airsim import client, structs
 from ad_yolo_ros.airsim.bridge import Bridge
 from ad_yolo_ros.airsim.truth import TruthReader
+from ad_yolo_ros.config.settings import parse
+from ad_yolo_ros.config.source import SCENARIOS
 from ad_yolo_ros.core.boxes import Box, Detection
 from ad_yolo_ros.core.frames import STOP, Intrinsics
 from ad_yolo_ros.core.pose import Pose
 from ad_yolo_ros.core.records import DetectRecord
-from ad_yolo_ros.core.settings import SCENARIOS, parse
 from ad_yolo_ros.sim.api import Api
 from ad_yolo_ros.sim.town import TARGET
 from ad_yolo_ros.sim.world import World
-from ad_yolo_ros.track.controller import Controller
+from ad_yolo_ros.track.controller import Follower
 from ad_yolo_ros.track.gate import clamp
 
 WIDTH, HEIGHT = 640, 480
@@ -74,7 +75,7 @@ def detected(box, stamp_ns):
 async def follow(start_round, settings):
     """For each frame: the target's box, the follower's distance from the nearest lane of traffic, and what it hit."""
     world, api, bridge = start_round(settings)
-    controller, lens = Controller(settings), Intrinsics.from_fov(WIDTH, HEIGHT, settings.fov_deg)
+    controller, lens = Follower(settings), Intrinsics.from_fov(WIDTH, HEIGHT, settings.fov_deg)
     road, rng, command, frames = world._town.road, np.random.default_rng(settings.seed), STOP, []
     lanes = np.array(
         [road.pose(along, lane).position for lane in road.lanes.traffic_m for along in np.arange(-50, 150, 0.5)]
@@ -106,7 +107,7 @@ def test_a_clean_round_hits_nothing_and_keeps_the_target_well_inside_the_picture
 def test_the_rendered_target_is_well_inside_the_picture_from_the_first_frame(simulator, scenario):
     """The follower starts from rest and closes in, which tilts its camera the most."""
     settings = parse({"scenario": scenario})
-    controller = Controller(settings)
+    controller = Follower(settings)
     with Bridge(simulator.address, settings) as bridge:
         bridge.start_round(settings)
         for _ in range(60):

@@ -7,10 +7,11 @@ import pytest
 
 from ad_yolo_ros.airsim.bridge import Bridge
 from ad_yolo_ros.airsim.rpc import CallRefused, Rpc
+from ad_yolo_ros.config.settings import parse
+from ad_yolo_ros.config.source import SCENARIOS
 from ad_yolo_ros.core.frames import Command
-from ad_yolo_ros.core.settings import SCENARIOS, parse
 from ad_yolo_ros.detect.detector import Detector
-from ad_yolo_ros.score.outcomes import outcome_of
+from ad_yolo_ros.metrics.outcomes import outcome_of
 from support.dialects import Dialect
 from support.tools import ROOT, Simulator, foreign_environment
 

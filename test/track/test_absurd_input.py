@@ -3,11 +3,11 @@ import math
 from hypothesis import given
 from hypothesis import strategies as st
 
+from ad_yolo_ros.config.settings import parse
 from ad_yolo_ros.core.boxes import Box, Detection
 from ad_yolo_ros.core.frames import STOP, Intrinsics
 from ad_yolo_ros.core.records import DetectRecord, ModelInfo
-from ad_yolo_ros.core.settings import parse
-from ad_yolo_ros.track.controller import Controller
+from ad_yolo_ros.track.controller import Follower
 
 CAMERA, MODEL = Intrinsics.from_fov(640, 480, 40), ModelInfo("w", "", "", "", ("car", "patch"))
 CAR = Box(280, 60, 360, 130)
@@ -25,7 +25,7 @@ def seen(stamp_ns, found, size=(640, 480)):
 @given(st.lists(st.tuples(STEPS_NS, FOUND, SIZES), max_size=12))
 def test_no_detections_make_a_request_that_is_not_a_number_or_past_a_limit(frames):
     settings, stamp_ns = parse({}), 10**12
-    controller = Controller(settings)
+    controller = Follower(settings)
     for step_ns, found, size in [(1, [Detection(CAR, "car")], (640, 480)), *frames]:
         stamp_ns += step_ns
         command = controller(seen(stamp_ns, found, size), CAMERA).command
@@ -35,7 +35,7 @@ def test_no_detections_make_a_request_that_is_not_a_number_or_past_a_limit(frame
 
 
 def test_the_target_is_kept_when_the_frame_size_changes():
-    controller, other = Controller(parse({})), Box(140, 30, 180, 65)
+    controller, other = Follower(parse({})), Box(140, 30, 180, 65)
     for number in range(8):
         gain = 1 if number < 5 else 0.5
         found = [Detection(box.scaled(gain, gain), "car") for box in (CAR, other)]

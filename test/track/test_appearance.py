@@ -3,14 +3,15 @@
 import numpy as np
 import pytest
 
-from ad_yolo_ros.attack.geometry import paste, patch_box
+from ad_yolo_ros.attacks.compositor import paste
+from ad_yolo_ros.attacks.placement import patch_box
+from ad_yolo_ros.config.settings import parse
 from ad_yolo_ros.core.boxes import Box, Detection
 from ad_yolo_ros.core.frames import STOP, Frame
 from ad_yolo_ros.core.records import DetectRecord, ModelInfo, from_json, to_json
-from ad_yolo_ros.core.settings import parse
 from ad_yolo_ros.core.thumbnails import MOST, thumbnails
 from ad_yolo_ros.detect.detector import Detector
-from ad_yolo_ros.track.controller import Controller
+from ad_yolo_ros.track.controller import Follower
 
 MODEL = ModelInfo("w", "0", "r", "p", ("car",))
 PAINTS = {"beige": (0.78, 0.93, 1), "pale blue": (1, 0.93, 0.78), "red": (0.2, 0.2, 1), "black": (0.2, 0.2, 0.2)}
@@ -31,7 +32,7 @@ def patched(image, box, offset=(0, 0)):
 
 def follow(shot, images):
     """None is a frame without the car."""
-    controller, records = Controller(parse({})), []
+    controller, records = Follower(parse({})), []
     for number, image in enumerate(images):
         found = () if image is None else (Detection(shot.truth.box, "car"),)
         small = thumbnails(shot.frame.image if image is None else image, found, "car")
@@ -67,7 +68,7 @@ def test_the_target_is_taken_up_again_under_a_patch_or_in_shade(shot, gone, pain
 
 def test_the_detector_sends_what_the_controller_needs_to_refuse_another_car(shot):
     settings = parse({"weights": "baseline"})
-    detector, controller = Detector("baseline", settings), Controller(settings)
+    detector, controller = Detector("baseline", settings), Follower(settings)
     images = [painted(shot, "beige")] * 3 + [painted(shot, "pale blue")] * 4 + [painted(shot, "beige")] * 4
     stamps_s = [0, 0.1, 0.2, 18, 18.1, 18.2, 18.3, 30, 30.1, 30.2, 30.3]
     seen = [detector(Frame(round(at * 1e9), image)) for at, image in zip(stamps_s, images, strict=True)]

@@ -10,14 +10,14 @@ import pytest
 from hypothesis import assume, example, given
 from hypothesis import strategies as st
 
+from ad_yolo_ros.config.settings import parse
 from ad_yolo_ros.core.boxes import Box, Detection
 from ad_yolo_ros.core.errors import UserError
 from ad_yolo_ros.core.frames import STOP, Intrinsics
 from ad_yolo_ros.core.records import DetectRecord, ModelInfo
-from ad_yolo_ros.core.settings import parse
 from ad_yolo_ros.detect.detector import checked_model
 from ad_yolo_ros.track.clearance import check_distance, check_geometry
-from ad_yolo_ros.track.controller import Controller
+from ad_yolo_ros.track.controller import Follower
 from ad_yolo_ros.track.gate import clamp
 from support.tools import ROOT, ad_yolo
 
@@ -42,7 +42,7 @@ def box_of(size, ahead_m, settings, camera):
 def least_gap_m(settings, fov_deg=60, start_m=40, late_frames=1, blind_within_m=0):
     """Between the camera and a parked target, on a vehicle that answers in 0.3 s and brakes at 4.5 m/s²."""
     size, camera = THINGS[settings.target], Intrinsics.from_fov(640, 480, fov_deg)
-    controller, model = Controller(settings), ModelInfo("w", "0", "r", "p", (settings.target,))
+    controller, model = Follower(settings), ModelInfo("w", "0", "r", "p", (settings.target,))
     gap_m = least_m = start_m
     speed_mps, on_their_way = 0.0, deque([STOP] * late_frames)
     for number in range(200):

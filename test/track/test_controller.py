@@ -5,11 +5,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from ad_yolo_ros.config.settings import parse
 from ad_yolo_ros.core.boxes import Box, Detection
 from ad_yolo_ros.core.frames import STOP, Command, Intrinsics
 from ad_yolo_ros.core.records import DetectRecord, ModelInfo
-from ad_yolo_ros.core.settings import parse
-from ad_yolo_ros.track.controller import Controller
+from ad_yolo_ros.track.controller import Follower
 from ad_yolo_ros.track.gate import Gate, clamp
 from ad_yolo_ros.track.ranging import range_and_bearing
 
@@ -24,7 +24,7 @@ def car_at(distance_m, right_px=0):
 
 
 def run(frames, camera=CAMERA, **given):
-    controller, model = Controller(parse(LEVEL | given)), ModelInfo("w", "0", "r", "p", ("car",))
+    controller, model = Follower(parse(LEVEL | given)), ModelInfo("w", "0", "r", "p", ("car",))
     return [
         controller(
             DetectRecord(
@@ -119,7 +119,7 @@ def test_a_gate_that_is_held_stops_at_once_and_refuses_what_is_on_its_way():
 
 @pytest.mark.parametrize(("aside_m", "state"), [(0, "locked"), (4.5, "lost")])
 def test_a_parked_target_that_was_lost_at_speed_is_taken_up_where_it_stands_and_nowhere_else(aside_m, state):
-    controller, model = Controller(parse(LEVEL | {"coast_s": 2})), ModelInfo("w", "0", "r", "p", ("car",))
+    controller, model = Follower(parse(LEVEL | {"coast_s": 2})), ModelInfo("w", "0", "r", "p", ("car",))
     distance_m, speed_mps, boxes = 40.0, 0.0, []
     for step in range(80):
         boxes.append(car_at(distance_m, 0 if step < 22 else 600 * aside_m / distance_m))

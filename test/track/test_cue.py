@@ -2,12 +2,12 @@
 
 import pytest
 
-from ad_yolo_ros.attack.geometry import patch_box
+from ad_yolo_ros.attacks.placement import patch_box
+from ad_yolo_ros.config.settings import parse
 from ad_yolo_ros.core.boxes import Box, Detection
 from ad_yolo_ros.core.frames import STOP, Intrinsics
 from ad_yolo_ros.core.records import DetectRecord, ModelInfo
-from ad_yolo_ros.core.settings import parse
-from ad_yolo_ros.track.controller import Controller
+from ad_yolo_ros.track.controller import Follower
 
 
 def car(x):
@@ -19,7 +19,7 @@ def patch(x):
 
 
 def follow(frames, given=(("patch_cue", True),)):
-    controller, model = Controller(parse(dict(given))), ModelInfo("w", "0", "r", "p", ("car", "patch"))
+    controller, model = Follower(parse(dict(given))), ModelInfo("w", "0", "r", "p", ("car", "patch"))
     seen = (DetectRecord(stamp_ns=i * 10**8, size=(640, 480), model=model, detections=f) for i, f in enumerate(frames))
     return [controller(each, Intrinsics.from_fov(640, 480, 40)) for each in seen]
 

@@ -1,1 +1,0 @@
-"""Put a patch on a frame, in real time."""

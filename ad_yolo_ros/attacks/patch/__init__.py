@@ -1,0 +1,1 @@
+"""Patches: their files, and their optimisation."""

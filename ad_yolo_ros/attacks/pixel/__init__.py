@@ -1,0 +1,1 @@
+"""Attacks on the detector's own loss."""

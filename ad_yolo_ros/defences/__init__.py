@@ -1,0 +1,1 @@
+"""Defences that go around any detector."""

@@ -1,1 +1,0 @@
-"""Filters in front of a detector."""

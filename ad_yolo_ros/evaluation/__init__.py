@@ -1,0 +1,1 @@
+"""Replays, campaigns and labelled sets."""

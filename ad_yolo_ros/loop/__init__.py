@@ -1,1 +1,0 @@
-"""Builds the stages from settings and drives them."""

@@ -1,0 +1,1 @@
+"""The run folder, and results as objects, pages and text."""

@@ -1,0 +1,1 @@
+"""Builds the stages, and drives them live or in lockstep."""

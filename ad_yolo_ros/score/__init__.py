@@ -1,1 +1,0 @@
-"""Frame outcomes, the run log, its summary and its report."""

@@ -1,0 +1,3 @@
+from dataclasses import make_dataclass
+
+TextSubstitution = make_dataclass("TextSubstitution", ["text"])
