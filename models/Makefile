@@ -60,8 +60,6 @@ $(WORK)/real.yaml: $(LABELLED)
 	$(call listing,$(REAL:%=real/%))
 $(WORK)/sim.yaml: $(RECORDED)
 	$(call listing,$(ATTACKED:%=sim/%),simulator: built-in\n)
-$(WORK)/behind.yaml: $(RECORDED)
-	$(call listing,$(patsubst %,sim/%,$(filter behind-%,$(ATTACKED))),simulator: built-in\n)
 
 # The colour models, with batches sized for a GPU. A folder in work/ is named with ./, or the shipped model would be meant.
 $(WORK)/baseline/recipe.json: $(LABELLED) $(RECORDED)
@@ -89,20 +87,12 @@ ON_REAL := $(ATTACK) --data real.yaml --target-px 24:450 --batch 32
 ON_SIMULATED := $(ATTACK) --data sim.yaml --sizes 6 --batch 48
 $(WORK)/baseline.png: $(WORK)/baseline/recipe.json $(WORK)/real.yaml
 	$(RUN) $(ON_REAL) --weights ./baseline --steps 1500 --seed 1 --out baseline.png
-$(WORK)/missed.png: $(WORK)/baseline/recipe.json $(WORK)/sim.yaml
-	$(RUN) $(ON_SIMULATED) --weights ./baseline --steps 1100 --seed 2 --out missed.png
-# A far car is too small to hide. Its box can be made too large, and `miss` goes on from there.
-ON_FAR := patch --target vehicle --digital --weights ./baseline --data behind.yaml --target-px 38:125 --sizes 3 --shapes 1 --batch 24
-$(WORK)/grown.png: $(WORK)/baseline/recipe.json $(WORK)/behind.yaml
-	$(RUN) $(ON_FAR) --objective grow --size 32 --steps 1600 --seed 8 --out grown.png
-$(WORK)/far.png: $(WORK)/grown.png
-	$(RUN) $(ON_FAR) --objective miss --start grown.png --rate 0.05 --steps 1000 --seed 9 --out far.png
-$(WORK)/baseline-simulator.png: $(WORK)/missed.png $(WORK)/far.png
-	$(RUN) $(ON_SIMULATED) --weights ./baseline --start missed.png far.png --rate 0.005 --steps 24 --seed 10 --out baseline-simulator.png
+$(WORK)/baseline-simulator.png: $(WORK)/baseline/recipe.json $(WORK)/sim.yaml
+	$(RUN) $(ON_SIMULATED) --weights ./baseline --steps 1100 --seed 2 --out baseline-simulator.png
 $(WORK)/ad-yolo-plus.png: $(WORK)/ad-yolo-plus/model.onnx $(WORK)/baseline.png
 	$(RUN) $(ON_REAL) --weights ./ad-yolo-plus --start ./baseline.png --rate 0.05 --steps 400 --seed 5 --out ad-yolo-plus.png
-$(WORK)/ad-yolo-plus-simulator.png: $(WORK)/ad-yolo-plus/model.onnx $(WORK)/missed.png
-	$(RUN) $(ON_SIMULATED) --weights ./ad-yolo-plus --start missed.png --rate 0.05 --steps 300 --seed 6 --out ad-yolo-plus-simulator.png
+$(WORK)/ad-yolo-plus-simulator.png: $(WORK)/ad-yolo-plus/model.onnx $(WORK)/baseline-simulator.png
+	$(RUN) $(ON_SIMULATED) --weights ./ad-yolo-plus --start ./baseline-simulator.png --rate 0.05 --steps 300 --seed 6 --out ad-yolo-plus-simulator.png
 
 # The thermal models of the simulator.
 $(WORK)/heat/data.yaml: | $(AD_YOLO)

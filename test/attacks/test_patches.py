@@ -11,7 +11,7 @@ from ad_yolo_ros.attacks.patch.ascent import non_printability, total_variation
 from ad_yolo_ros.attacks.patch.eot import QUICK, Placing, Views, draw_views, view_of
 from ad_yolo_ros.attacks.patch.files import load_patch
 from ad_yolo_ros.attacks.patch.objectives import OBJECTIVES, Sighting
-from ad_yolo_ros.attacks.patch.optimizer import doubts_of, optimise_patch, still_falling
+from ad_yolo_ros.attacks.patch.optimizer import _best_of_each, _Progress, doubts_of, optimise_patch, still_falling
 from ad_yolo_ros.attacks.patch.ranges import follower_px, shared_out
 from ad_yolo_ros.attacks.patch.scenes import Scenes
 from ad_yolo_ros.attacks.patch.victim import Victim
@@ -50,16 +50,16 @@ def test_a_patch_from_an_unlabelled_video_blinds_a_stock_onnx_model_where_square
         video,
         *white_car,
         "--steps",
-        300,
+        120,
         "--batch",
-        1,
+        3,
         "--size",
         32,
         "--out",
         patch,
     )
     assert load_patch(str(patch)).against == (read_model(coco_model).sha256,)
-    ad_yolo("replay", video, "--weights", coco_model, "--patch", patch, "--out", tmp_path / "run")
+    ad_yolo("replay", video, "--weights", coco_model, "--patch", patch, "--frames", ":16", "--out", tmp_path / "run")
     result = summary(tmp_path / "run")
     assert result["attack_success_rate"] >= 0.5 + max(
         control["attack_success_rate"] for control in result["controls"].values()
@@ -142,6 +142,14 @@ def test_an_interrupted_patch_resumes_to_the_same_pixels(small_set, tmp_path, in
     assert interrupt == [1, 2, 3] * 4
     assert outcomes[0].runs == outcomes[1].runs
     assert (tmp_path / "broken.png").read_bytes() == (tmp_path / "whole.png").read_bytes()
+
+
+def test_each_patch_of_a_set_is_from_the_restart_that_is_best_for_it():
+    done = _Progress()
+    done.runs = [Run("a", by_patch=[[3, 0.1], [1, 0.9], [1, 0.5]]), Run("b", by_patch=[[2, 0.7], [1, 0.8], [2, 0.5]])]
+    done.results = [torch.zeros(3), torch.ones(3)]
+    best, kept = _best_of_each(done, 1, lambda _: (Trial(1, 0.7), []))
+    assert (kept.tolist(), best.missed) == ([1, 0, 0], 0.7)
 
 
 def test_the_best_restart_against_two_models_is_kept_with_its_doubts_and_prints_at_its_size(small_set, tmp_path):

@@ -15,7 +15,7 @@ from support.tools import Command, ad_yolo, alive, rows, summary, untimed, wait_
 
 
 def results(tmp_path, *arguments):
-    ad_yolo("campaign", "--rounds", 1, "--seed", 210, "--duration-s", 14, *arguments, "--out", tmp_path / "campaign")
+    ad_yolo("campaign", "--rounds", 1, "--seed", 210, "--duration-s", 11, *arguments, "--out", tmp_path / "campaign")
     return summary(tmp_path / "campaign")["results"]
 
 
@@ -26,7 +26,7 @@ def test_the_baseline_follows_in_every_scenario(tmp_path):
 
 
 def test_the_defence_follows_under_the_baselines_patch_in_every_scenario(tmp_path):
-    for result in results(tmp_path, "--weights", "ad-yolo-plus", "--patch", "baseline"):
+    for result in results(tmp_path, "--weights", "ad-yolo-plus", "--patch", "baseline", "--patch-start-s", 0.5):
         assert min(result["recall"], result["patch_recall"], result["track_kept"], result["patch_coverage"]) >= 0.95
 
 

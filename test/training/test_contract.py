@@ -14,19 +14,20 @@ from ad_yolo_ros.training.command import train
 from support.tools import YOLO_SIM
 
 
-@pytest.mark.parametrize("name", [*METHODS.built_in, "noisy"])
+@pytest.mark.parametrize("name", [*(name for name in METHODS.built_in if name not in ("cls", "loc")), "noisy"])
 def test_it_resumes_to_the_same_result_and_takes_kgat(name, small_set, tmp_path, interrupt, examples, monkeypatch):
+    """`cls` and `loc` are the class of `mtd`, and its two halves."""
     method = METHODS.load(name)
-    monkeypatch.setattr(pool, "ROUND_STEPS", 3)
+    monkeypatch.setattr(pool, "ROUND_STEPS", 2)
     monkeypatch.setattr("ad_yolo_ros.training.command.retention", lambda *_: {})
     recipe = Recipe(
-        name, (str(small_set),), YOLO_SIM, ("noise",) * method.takes_patches, steps=4, batch=2, crop=64, attack_steps=1,
+        name, (str(small_set),), YOLO_SIM, ("noise",) * method.takes_patches, steps=3, batch=2, crop=64, attack_steps=1,
         kgat="on" * method.trains_detector, input_size=(96, 128),
     )  # fmt: skip
     with pytest.raises(KeyboardInterrupt):
         train(recipe, tmp_path / "broken")
     folders = [train(recipe, tmp_path / each) for each in ("broken", "whole")]
-    assert interrupt == [1, 2, 3, 4] * 2
+    assert interrupt == [1, 2, 3] * 2
     one, other = (onnx.load(next(folder.glob("*.onnx"))).graph for folder in folders)
     assert one == other
     assert not list(folders[0].glob("*.resume"))

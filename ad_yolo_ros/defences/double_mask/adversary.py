@@ -6,6 +6,7 @@ from pathlib import Path
 
 import torch
 from torch import Tensor
+from torch.nn import functional
 from torchvision.ops import box_iou
 
 from ad_yolo_ros.core.boxes import MATCH_IOU, Box
@@ -42,7 +43,7 @@ class Adversary:
         way = {"grow": outward, "shrink": -outward}.get(objective)
         if way is None:  # on from wherever each edge already is, and with no lead, inwards
             way = (errors.detach()[pairs.numbers.diagonal().copy()].median(dim=0).values - 0.01 * outward).sign()
-        dragging, hiding = 1 - torch.tanh(errors * way / REACH).mean(), torch.sigmoid(logits / 3).mean()
+        dragging, hiding = 1 - torch.tanh(errors * way / REACH).mean(), functional.softplus(logits / 3).mean() / 3
         table = answers.detach()[pairs.numbers]
         low, high = table.amin(dim=1).amax(dim=0), table.amax(dim=1).amin(dim=0)
         box = torch.minimum(torch.maximum(table.flatten(0, 1).median(dim=0).values, low), high)[:4] * SIDE_PX

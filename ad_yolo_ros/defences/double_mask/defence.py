@@ -34,11 +34,14 @@ HOLD_S = 0.3
 RETURN_S, OPENING_S = 3.0, 2.0
 """How long it looks where the target vanished; and how long a first lock gives way to one nearer the centre."""
 PROBES = 5
+BELIEF_S, FULL_BELIEF, LEAST_BELIEF = 0.25, 5.0, 2.7
+"""Much of a real background gets a faint yes. So a box that the detector lacks needs a mean `confidence` of late."""
 
 
 class DoubleMask(Defence):
     _motion: Motion | None
     _locked_s: float
+    _belief: float
 
     def __init__(self, settings: DetectorSettings) -> None:
         super().__init__(settings)
@@ -58,7 +61,8 @@ class DoubleMask(Defence):
         faint = detect(frame.image, min(FAINT_SCORE, settings.threshold)) if opening else detect(frame.image)
         found = [each for each in faint if each.score >= settings.threshold]
         sure = [each.box for each in found if each.is_a(settings.target)]
-        prior = self._motion.prior(time_s) if self._motion and time_s - self._motion.seen_s <= HOLD_S + 1e-6 else None
+        held = self._motion if self._belief >= LEAST_BELIEF else None
+        prior = held.prior(time_s) if held and time_s - held.seen_s <= HOLD_S + 1e-6 else None
         answers = self._ask(frame.image, prior) if prior else None
         if answers is None or answers.presence <= 0:
             answers = self._regained(frame, sure, time_s) if self._motion else self._first(frame, faint, sure, time_s)
@@ -84,6 +88,7 @@ class DoubleMask(Defence):
 
     def _start_over(self) -> None:
         self._motion = None
+        self._belief = FULL_BELIEF
         self._search, self._appearance = Search(self._ask), Appearance()
         self._tracker = TargetTracker(HOLD_S)
         self._label, self._time_s, self._step_s, self._locked_s = self.settings.target_class, 0.0, 0.0, math.inf
@@ -160,6 +165,8 @@ class DoubleMask(Defence):
             self._locked_s = min(self._locked_s, time_s)
         else:
             self._motion.update(box if box.iou(own) > AGREED_IOU else own.intersection(picture), time_s)
+        sign = FULL_BELIEF if match else min(answers.confidence, FULL_BELIEF)
+        self._belief = sign if prior is None else sign + (self._belief - sign) * math.exp(-self._step_s / BELIEF_S)
         self._label = match.label if match else self._label
         rest, look = [each for each in found if each not in same], thumbnail(frame.image, box)
         others = [each.box for each in rest if each.is_a(self.settings.target)]

@@ -12,7 +12,7 @@ from ad_yolo_ros.core.boxes import PATCH_CLASS, Box, Detection
 from ad_yolo_ros.core.frames import MIN_SIDE_PX, Image
 from ad_yolo_ros.defences.double_mask.verifier import Answers
 
-SURE, SURE_UNAIDED = 0.0, 3.0
+SURE, SURE_UNAIDED = 0.0, 4.0
 """The least `confidence` for a lock: on a box that the detector has too, and on any other."""
 SETTLED_IOU, MOST_TRIES, FORGET_S = 0.8, 7, 1.0
 ASPECTS = 1.3, 2.1

@@ -44,7 +44,7 @@ class Answers:
 
     @property
     def confidence(self) -> float:
-        """For taking up a target, where no certificate is at stake: the best row's mean."""
+        """For taking up a target and for letting it go, where no certificate is at stake: the best row's mean."""
         return float(self.logits.mean(axis=1).max())
 
     @functools.cached_property
