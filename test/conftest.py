@@ -33,6 +33,14 @@ def pytest_collection_modifyitems(items):
             item.add_marker("live")
 
 
+@pytest.fixture(autouse=True)
+def one_thread():
+    """The torch runtime and Ultralytics take every core for good, and the other worker needs its own."""
+    yield
+    if os.environ.get("OMP_NUM_THREADS") == "1" and "torch" in sys.modules:
+        sys.modules["torch"].set_num_threads(1)
+
+
 @pytest.fixture(scope="session")
 def data():
     folder = Path(os.environ.get("AD_YOLO_TEST_DATA", ROOT.parent / "shared/data"))

@@ -38,6 +38,7 @@ def assert_same_as_ultralytics(weights, runtime, images, threshold, least_iou=0.
         Detector(str(weights), parse({"runtime": runtime, "threshold": threshold, "target": any_class(weights)})),
         YOLO(weights, task="detect"),
     )
+    uncut = runtime == "torch" and "end to end" in str(weights)
     compared, iou = 0, ours.model.nms_iou or 0.7
     for image in images:
         result = theirs.predict(image, conf=threshold, imgsz=ours.model.size, iou=iou, verbose=False)[0]
@@ -51,7 +52,8 @@ def assert_same_as_ultralytics(weights, runtime, images, threshold, least_iou=0.
         ):  # theirs may list a candidate again, for its second class
             expected = [each for i, each in enumerate(expected) if all(each[0] != box for box, *_ in expected[:i])]
         found = [(each.box, each.label, each.score) for each in ours.detect(image)]
-        for these, those in ((expected, found), (found, expected)):
+        # On torch it has every candidate, and theirs only the best 300 pairs of a candidate and a class.
+        for these, those in ((expected, found), (found, expected))[: 1 if uncut else 2]:
             for box, label, score in (each for each in these if each[2] > threshold + tolerance):
                 assert any(
                     box.iou(b) >= least_iou and label == name and abs(score - s) <= tolerance for b, name, s in those

@@ -127,7 +127,7 @@ def test_tensorrt_rtx_builds_our_graphs_through_our_own_calls(tmp_path, exports,
     cases = [("baseline", "fp32"), ("baseline", "fp16"), (str(int8_weights), "int8"), (coco_model, "fp16")]
     cases += [(exports[form], "fp16") for form in ("dynamic", "yolo11", "end to end")]
     for index, (weights, precision) in enumerate(cases):
-        (tmp_path / f"{index}.onnx").write_bytes(engine_graph(source_predictor(read_model(weights)), precision))
+        (tmp_path / f"{index}.onnx").write_bytes(engine_graph(source_predictor(read_model(weights)), precision)[0])
     code = """
 import sys, tensorrt_rtx
 sys.modules["tensorrt"] = tensorrt_rtx

@@ -11,6 +11,7 @@ import torch
 from ad_yolo_ros.attacks.harness import threat_of
 from ad_yolo_ros.attacks.patch.files import load_patch
 from ad_yolo_ros.attacks.patch.optimizer import optimise_patch
+from ad_yolo_ros.attacks.pixel.white_box import Scene, gradient
 from ad_yolo_ros.config.detector import DetectorSettings
 from ad_yolo_ros.config.recipes import PatchRecipe, Recipe
 from ad_yolo_ros.config.settings import parse
@@ -29,6 +30,7 @@ from ad_yolo_ros.training.command import train
 from support.tools import ROOT, YOLO_SIM
 
 NAMES = ["car", "truck", "person"]
+CAR = Box(200, 150, 440, 330)
 HUGE = {"ssd": "ssdlite", "faster-rcnn": "faster-rcnn-mobile"}
 """Each shares its class with a small one."""
 CASES = [*(name for name in MODELS.built_in if name not in HUGE), "yolo26n", "hf-rtdetr", "one-grid"]
@@ -117,11 +119,13 @@ def test_it_trains_runs_as_its_export_and_is_attacked_by_pixel_and_by_patch(mode
             np.quantile(wanted[4:], [0.5, 1], axis=1), rel=0.1, abs=1e-4
         )
         assert np.median(output[:4], axis=1) == pytest.approx(np.median(wanted[:4], axis=1), rel=0.05)
-    threat = threat_of(parse({"weights": str(folder), "attack": "hide", "attack_steps": 2}))
-    noisy = np.random.default_rng(0).integers(-8, 9, frame.shape) + frame
-    box = max(detector(frame, 1e-9), key=lambda each: each.box.area).box
-    changed = threat.perturbed(frame, [Detection(box, "car")], 0).astype(int) - frame
-    assert (abs(changed) == 8).mean() > 1.3 * (abs(noisy.clip(0, 255) - frame) == 8).mean()  # its steps went somewhere
+    threat, car = (
+        threat_of(parse({"weights": str(folder), "attack": "pgd", "attack_steps": 1})),
+        [Detection(CAR, "car")],
+    )
+    assert cv2.absdiff(threat.perturbed(frame, car, 0), frame).max() == 8
+    scene, pixels = Scene.of_frame(frame, car, threat.attack.model, file.letterbox(frame.shape)), pixels_of([frame])
+    assert gradient(scene.judge(pixels.requires_grad_()).loss, pixels).abs().max() > 0
     settings = parse({"source": str(small_set)})
     made = optimise_patch(
         PatchRecipe((str(folder),), steps=1, batch=2, sizes=1, shapes=1), settings, tmp_path / "p.png"

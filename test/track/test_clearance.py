@@ -15,7 +15,8 @@ from ad_yolo_ros.core.boxes import Box, Detection
 from ad_yolo_ros.core.errors import UserError
 from ad_yolo_ros.core.frames import STOP, Intrinsics
 from ad_yolo_ros.core.records import DetectRecord, ModelInfo
-from ad_yolo_ros.detect.detector import checked_model
+from ad_yolo_ros.detect.model_file import read_model
+from ad_yolo_ros.runner.consent import check_consent
 from ad_yolo_ros.track.clearance import check_distance, check_geometry
 from ad_yolo_ros.track.controller import Follower
 from ad_yolo_ros.track.gate import clamp
@@ -131,5 +132,5 @@ def test_a_shipped_model_drives_a_robot_only_by_choice_under_any_name(tmp_path):
     ad_yolo("export", "--weights", tmp_path / "copy.onnx", "--out", tmp_path / "export.onnx")
     for weights in ("hit-uav-baseline", str(tmp_path / "copy.onnx"), str(tmp_path / "export.onnx")):
         with pytest.raises(UserError, match=r"shipped model hit-uav-baseline.*drive_on_sim_weights:=true"):
-            checked_model(weights, parse(MOUNTED))
-        checked_model(weights, parse(MOUNTED | {"drive_on_sim_weights": True}))
+            check_consent(read_model(weights), parse(MOUNTED))
+        check_consent(read_model(weights), parse(MOUNTED | {"drive_on_sim_weights": True}))
