@@ -123,6 +123,8 @@ LAYOUTS = Registry(
         "yolox": "detect.layouts:YoloX",
         "yolox-decoded": "detect.layouts:YoloXDecoded",
         "yolo-nas": "detect.layouts:YoloNas",
+        "yolo-nas-batch": "detect.layouts:YoloNasBatch",
+        "yolo-nas-flat": "detect.layouts:YoloNasFlat",
         "end2end": "detect.layouts:EndToEnd",
         "yolov7-end2end": "detect.layouts:YoloV7EndToEnd",
         "rtdetr": "detect.layouts:RtDetr",

@@ -216,6 +216,29 @@ class YoloV7EndToEnd(EndToEnd):
         return outputs[0][None][..., [1, 2, 3, 4, 6, 5]]
 
 
+class YoloNasFlat(YoloV7EndToEnd):
+    """The same with the score before the class: YOLO-NAS's `FLAT_FORMAT`."""
+
+    def _rows(self, outputs: Outputs) -> Array:
+        return outputs[0][None][..., 1:]
+
+
+class YoloNasBatch(EndToEnd):
+    """A count, then corners, scores and classes, padded beyond it: YOLO-NAS's default, `BATCH_FORMAT`."""
+
+    def likely(self, outputs: Outputs, threshold: float) -> Outputs:
+        return outputs
+
+    def _is_shaped(self, outputs: Outputs) -> bool:
+        most = outputs[-1].shape[-1]
+        return [each.shape for each in outputs] == [(1, 1), (1, most, 4), (1, most), (1, most)]
+
+    def _rows(self, outputs: Outputs) -> Array:
+        count, boxes, scores, classes = outputs
+        scores, last = scores * (like(boxes, np.arange(boxes.shape[1])) < count), like(boxes, np.eye(6)[4:])
+        return boxes @ like(boxes, np.eye(4, 6)) + scores[..., None] * last[0] + classes[..., None] * last[1]
+
+
 class RtDetrEndToEnd(EndToEnd):
     """Boxes × (centre and size in shares, score, class): Ultralytics' RT-DETR."""
 

@@ -12,11 +12,11 @@ from ad_yolo_ros.config.settings import Settings
 from ad_yolo_ros.core.boxes import MATCH_IOU, Box
 from ad_yolo_ros.core.folders import new_folder
 from ad_yolo_ros.core.frames import Image
-from ad_yolo_ros.core.progress import progress
+from ad_yolo_ros.data.example import loaded
 from ad_yolo_ros.defences.objectseeker import PLACES, Certificate, blanked_passes, seek
 from ad_yolo_ros.detect.detector import Detector
 from ad_yolo_ros.evaluation.pictures import Pictures
-from ad_yolo_ros.metrics.summary import FORMAT, versions, write_summary
+from ad_yolo_ros.metrics.summary import write_summary
 from ad_yolo_ros.report import verdict
 from ad_yolo_ros.report.html import write_table_report
 from ad_yolo_ros.report.provenance import set_cautions
@@ -42,8 +42,7 @@ def certify(settings: Settings, pictures: Pictures, ratios: Sequence[float], lin
     hits: Counter[str] = Counter()
     false: Counter[str] = Counter()
     count = 0
-    for example in progress(examples, "certifying"):
-        image, objects = example.load()
+    for image, objects, _ in loaded(examples, "certifying"):
         targets, size = [o.box for o in objects if o.is_a(settings.target)], (image.shape[1], image.shape[0])
         plain, passes = boxes(image, settings.threshold), blanked_passes(image, boxes, lines)
         count += len(targets)
@@ -67,23 +66,18 @@ def certify(settings: Settings, pictures: Pictures, ratios: Sequence[float], lin
     ratio = min(ratios, key=lambda each: abs(each - 0.3))
     far, over = (verdict.percent(certified[ratio, COVERS[0], place] / count) for place in ("far", "over"))
     origins = set_cautions(examples, bool(pictures.data.simulator), [detector.model])
-    summary = {
-        "format": FORMAT,
-        "verdict": f"Against a patch of {ratio:.0%} of the target's box, certified recall is {over} if it may lie "
+    summary = pictures.summary(
+        f"Against a patch of {ratio:.0%} of the target's box, certified recall is {over} if it may lie "
         f"anywhere on the target, and {far} if it is far from it.",
-        "cautions": [LIMITS.format(passes=4 * lines + 1), *pictures.cautions, *origins],
-        "data": str(pictures.data.path),
-        "split": pictures.split,
-        "images": len(examples),
-        "targets": count,
-        "models": [asdict(detector.info)],
-        "lines": lines,
-        "blanked_threshold": least_score,
-        "clean": {n: {"recall": hits[n] / count, "false_positives_per_frame": false[n] / len(examples)} for n in hits},
-        "results": results,
-        "settings": settings.model_dump(),
-        "versions": versions(),
-    }
+        [LIMITS.format(passes=4 * lines + 1), *origins],
+        settings.model_dump(),
+        targets=count,
+        models=[asdict(detector.info)],
+        lines=lines,
+        blanked_threshold=least_score,
+        clean={n: {"recall": hits[n] / count, "false_positives_per_frame": false[n] / len(examples)} for n in hits},
+        results=results,
+    )
     write_summary(folder, summary)
     write_table_report(folder, "certificates.html", places=PLACES)
     return folder

@@ -19,7 +19,7 @@ from ad_yolo_ros.detect.detector import BareDetector, Detector
 from ad_yolo_ros.evaluation.passes import Seen, highest_loss, run_pass, worst
 from ad_yolo_ros.evaluation.pictures import Pictures
 from ad_yolo_ros.metrics.average_precision import LOWEST_SCORE, Precision, average_precision
-from ad_yolo_ros.metrics.summary import FORMAT, Summary, patch_facts, versions, write_summary
+from ad_yolo_ros.metrics.summary import Summary, patch_facts, write_summary
 from ad_yolo_ros.report import evaluation, verdict
 from ad_yolo_ros.report.evaluation import VARIED, WORST
 from ad_yolo_ros.report.html import write_table_report
@@ -50,10 +50,8 @@ def evaluate(combinations: list[Settings], pictures: Pictures, controls: bool = 
     for settings in (each for clean, plan in plans.items() for each in (clean, *plan)):
         models[settings.weights] = check(settings).model
         pictures.named_as(models[settings.weights].names, settings.target)
-    folder, results, stills, notes = new_folder(combinations[0].out, "evaluation"), [], [], list(pictures.cautions)
-    notes += set_cautions(
-        pictures.examples, bool(pictures.data.simulator), models.values(), map(patch_of, combinations)
-    )
+    folder, results, stills = new_folder(combinations[0].out, "evaluation"), [], []
+    notes = set_cautions(pictures.examples, bool(pictures.data.simulator), models.values(), map(patch_of, combinations))
     for clean, plan in plans.items():
         detector = Detector(clean.weights, clean, BareDetector(clean.weights, clean.but(threshold=LOWEST_SCORE)))
         bare = Detector(clean.weights, clean.but(defence="none"), detector.bare) if clean.defence != "none" else None
@@ -77,19 +75,11 @@ def evaluate(combinations: list[Settings], pictures: Pictures, controls: bool = 
             {o.label for each in examples for o in each.objects if not o.is_a(clean.target)} - set(detector.model.names)
         ):
             notes.append(f"{clean.weights} has no class {', '.join(unknown)}; the figures leave those objects out.")
-    summary = {
-        "format": FORMAT,
-        "verdict": evaluation.worst_case(results),
-        "cautions": list(dict.fromkeys(notes + evaluation.cautions(results))),
-        "data": str(pictures.data.path),
-        "split": pictures.split,
-        "min_px": min_px,
-        "images": len(pictures.examples),
-        "results": results,
-        "settings": combinations[0].model_dump(exclude=set(VARIED)),
-        "versions": versions(),
-    }
-    write_summary(folder, summary)
+    shared = combinations[0].model_dump(exclude=set(VARIED))
+    notes += evaluation.cautions(results)
+    write_summary(
+        folder, pictures.summary(evaluation.worst_case(results), notes, shared, min_px=min_px, results=results)
+    )
     write_table_report(folder, "evaluation.html", stills=stills, curves=evaluation.curves(results))
     return folder
 

@@ -26,7 +26,7 @@ from ad_yolo_ros.detect.preprocess import PAD_GREY, gain_of
 from ad_yolo_ros.detect.shared import SharedDetector
 from ad_yolo_ros.evaluation.pictures import Pictures
 from ad_yolo_ros.metrics.outcomes import outcome_of
-from ad_yolo_ros.metrics.summary import FORMAT, versions, write_summary
+from ad_yolo_ros.metrics.summary import write_summary
 from ad_yolo_ros.report import verdict
 from ad_yolo_ros.report.html import write_table_report
 from ad_yolo_ros.report.provenance import set_cautions
@@ -77,23 +77,16 @@ def certify_pans(settings: Settings, pictures: Pictures, ratios: Sequence[float]
     results = [{"patch_ratio": ratio} | {name: own[name] / frames for name in figures} for ratio, own in counts.items()]
     nearest = min(results, key=lambda each: abs(each["patch_ratio"] - 0.3))
     origins = set_cautions(examples, bool(pictures.data.simulator), [bare.model], [patch_of(settings)])
-    write_summary(
-        folder,
-        {
-            "format": FORMAT,
-            "verdict": f"Against a patch of {nearest['patch_ratio']:.0%} of the target's box, anywhere, "
-            f"certified recall is {verdict.percent(nearest['certified_recall'])}.",
-            "cautions": [OPENING.format(frames=FRAMES), verdict.FOR_ONE_FRAME, *pictures.cautions, *origins],
-            "data": str(pictures.data.path),
-            "split": pictures.split,
-            "images": len(examples),
-            "targets": frames // (FRAMES - ONSET),
-            "models": [asdict(replace(bare.info, defence=settings.defence))],
-            "results": results,
-            "settings": settings.model_dump(),
-            "versions": versions(),
-        },
+    summary = pictures.summary(
+        f"Against a patch of {nearest['patch_ratio']:.0%} of the target's box, anywhere, "
+        f"certified recall is {verdict.percent(nearest['certified_recall'])}.",
+        [OPENING.format(frames=FRAMES), verdict.FOR_ONE_FRAME, *origins],
+        settings.model_dump(),
+        targets=frames // (FRAMES - ONSET),
+        models=[asdict(replace(bare.info, defence=settings.defence))],
+        results=results,
     )
+    write_summary(folder, summary)
     write_table_report(folder, "pans.html")
     return folder
 

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from ad_yolo_ros.core.errors import UserError, reason
 from ad_yolo_ros.data.example import Example, name_map
@@ -11,6 +13,7 @@ from ad_yolo_ros.data.labelled import LabelledSet
 from ad_yolo_ros.data.layouts import ALL
 from ad_yolo_ros.data.overlap import shared_count
 from ad_yolo_ros.data.samples import spread
+from ad_yolo_ros.metrics.summary import FORMAT, Summary, versions
 
 BACKGROUND_SHARE = 0.1
 """Up to this share of a set's images may be without a label file because they show nothing."""
@@ -41,6 +44,12 @@ class Pictures:
                 f"{missing} of the {len(examples)} images have no label file, and are scored as if they showed nothing."
             )
         return cls(data, split, spread(examples, limit or len(examples)), cautions)
+
+    def summary(self, verdict: str, cautions: Iterable[str], settings: Mapping[str, Any], **figures: Any) -> Summary:
+        """What every result on a set holds, around its own figures."""
+        head = {"format": FORMAT, "verdict": verdict, "cautions": list(dict.fromkeys([*self.cautions, *cautions]))}
+        where = {"data": str(self.data.path), "split": self.split, "images": len(self.examples)}
+        return head | where | figures | {"settings": dict(settings), "versions": versions()}
 
     def named_as(self, classes: tuple[str, ...], target: str) -> list[Example]:
         names = name_map(self.data.names, classes)

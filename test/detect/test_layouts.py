@@ -49,6 +49,11 @@ FAMILIES = {
     "yolox": ([table(CELLS, [0, 0.75, *np.log([4, 3.5]), 0.9, 0, 1, 0], at=6 * 20 + 10)], CORNERED),
     "yolox-decoded": ([table(CELLS, [*CENTRED, 0.9, 0, 1, 0])], CORNERED),
     "yolo-nas": ([table(CELLS, CAR), table(CELLS, [0, 0.9, 0])], LETTERBOXED),
+    "yolo-nas-batch": (
+        [np.ones((1, 1)), table(3, CAR, 70), np.array([[0.9, 0.8, -1]]), np.array([[1, 2, -1]])],
+        LETTERBOXED,
+    ),
+    "yolo-nas-flat": ([table(1, [0, *CAR, 0.9, 1])[0]], LETTERBOXED),
     "end2end": ([table(300, [*CAR, 0.9, 1])], LETTERBOXED),
     "yolov7-end2end": ([table(1, [0, *CAR, 1, 0.9])[0]], LETTERBOXED),
     "rtdetr": ([table(300, [*CENTRED / SIDE, 0.01, 0.9, 0.02])], STRETCHED),
@@ -122,6 +127,11 @@ def test_what_no_layout_reads_soundly_is_refused_also_when_one_is_named(outputs,
     for layout, words in (("auto", "no known layout"), ("yolov8", "not of layout yolov8")):
         with pytest.raises(UserError, match=words):
             found_by(path, layout=layout)
+
+
+def test_no_box_in_the_test_picture_leaves_open_whether_the_score_or_the_class_comes_first(tmp_path):
+    with pytest.raises(UserError, match="layout:=yolo-nas-flat or layout:=yolov7-end2end"):
+        found_by(stand_in(tmp_path / "m.onnx", [np.zeros((0, 7))]))
 
 
 def test_a_guess_that_the_test_picture_did_not_confirm_says_so(tmp_path):

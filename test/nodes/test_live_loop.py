@@ -30,8 +30,6 @@ def test_weights_swap_and_the_patch_switches_while_frames_flow(probe, tmp_path):
     from sensor_msgs.msg import Image
     from std_msgs.msg import Bool, String
 
-    from ad_yolo_ros.models.checkpoint import write_onnx
-
     out, broken = tmp_path / "run", tmp_path / "broken.onnx"
     broken.write_bytes(b"not a model")
     network = read_checkpoint(ROOT / "models/yolo-sim/model.pt")
@@ -47,13 +45,13 @@ def test_weights_swap_and_the_patch_switches_while_frames_flow(probe, tmp_path):
         assert probe.set("/ad_yolo/detector", "weights", "ad-yolo-plus").successful
         wait_for_rows(out, 5, weights="ad-yolo-plus", attack_success="0", patch_detected="1")
         for name, size in (("small", (128, 160)), ("large", (352, 448))):
-            network.args = {**network.args, "imgsz": list(size)}
-            write_onnx(network, tmp_path / f"{name}.onnx", False, "")
+            network.input_size = size
+            network.export(tmp_path / f"{name}.onnx", "")
         both = [probe.ask("/ad_yolo/detector", "weights", str(tmp_path / f"{n}.onnx")) for n in ("small", "large")]
         assert all(wait_for(lambda each=each: each.result(), "an answer").results[0].successful for each in both)
         wait_for_rows(out, 2, weights=str(tmp_path / "large.onnx"))
-        network.names = dict(enumerate(["boat", "ship", "swimmer"]))
-        write_onnx(network, tmp_path / "boats.onnx", False, "")
+        network.names = ["boat", "ship", "swimmer"]
+        network.export(tmp_path / "boats.onnx", "")
         assert "no class 'car'" in probe.set("/ad_yolo/detector", "weights", str(tmp_path / "boats.onnx")).reason
         overlays = probe.listen(Image, "/ad_yolo/overlay/image_raw")
         assert probe.set("/ad_yolo/patch_attacker", "enabled", False).successful
