@@ -13,7 +13,7 @@ from ad_yolo_ros import registry
 from ad_yolo_ros.core.errors import UserError
 from ad_yolo_ros.core.frames import Image
 from ad_yolo_ros.data.images import read_image
-from ad_yolo_ros.detect.layouts import Array, Layout, Outputs, Pixels, Size
+from ad_yolo_ros.detect.layouts import NOISE, Array, Layout, Outputs, Pixels, Size
 from ad_yolo_ros.detect.postprocess import decoded
 
 CHECK_FRAMES = Path(__file__).with_name("check_frames")
@@ -68,7 +68,7 @@ def _are_sound(boxes: Array, scores: Array, size: Size, may_be_empty: bool) -> b
     """Scores are chances, and most boxes lie in the picture. Shares or logarithms, taken for pixels, are tiny."""
     if not (np.isfinite(boxes).all() and ((scores >= 0) & (scores <= 1 + 1e-3)).all()):
         return False
-    boxes = boxes[scores.any(axis=1)]
+    boxes = boxes[scores.max(axis=1) > max(1e-8, NOISE * scores.max(initial=0))]
     if not len(boxes):
         return may_be_empty
     sides, centres = boxes[:, 2:] - boxes[:, :2], (boxes[:, 2:] + boxes[:, :2]) / 2 / size[::-1]

@@ -28,6 +28,8 @@ class Pixels(NamedTuple):
     std: tuple[float, ...] = (1.0,)
 
 
+NOISE = 1e-4
+"""Arithmetic in a graph may leave this much on a zero or on a class's number."""
 IMAGENET = Pixels(False, (0.485, 0.456, 0.406), (0.229, 0.224, 0.225))
 
 
@@ -79,7 +81,7 @@ def _is_table(outputs: Outputs, columns: int) -> bool:
 
 
 def _are_whole(column: Array) -> bool:
-    return bool((column == column.round()).all())
+    return bool((abs(column - column.round()) < NOISE).all())
 
 
 @functools.lru_cache(maxsize=8)
@@ -112,7 +114,7 @@ class YoloV8(Layout):
     @staticmethod
     def _are_corners(table: Array) -> bool:
         """Of many boxes all over the picture, few are larger than their distance from its top left."""
-        boxes = table[:4, table[2] > 0]
+        boxes = table[:4, table[2] > NOISE]
         return bool(boxes.shape[1] >= 20 and (boxes[2:] >= boxes[:2]).all(axis=0).mean() > 0.9)
 
 
@@ -146,12 +148,11 @@ class YoloXDecoded(YoloV5):
     """The same from YOLOX with `--decode_in_inference`. It has one candidate a cell, and takes BGR up to 255."""
 
     pixels = Pixels(bgr=True, std=(1 / 255,))
-    resize: Resize = "corner"
     stride = 0
 
     def fits(self, outputs: Outputs, size: Size) -> bool:
         one_a_cell = super().fits(outputs, size) and outputs[0].shape[1] == len(_cells(size))
-        return one_a_cell and not (outputs[0][..., 4] == 1).all()  # as in YOLOv6, which has no objectness
+        return one_a_cell and bool((outputs[0][..., 4] < 1 - NOISE).any())  # YOLOv6 has no objectness
 
 
 class YoloX(YoloXDecoded):
@@ -191,7 +192,7 @@ class EndToEnd(Layout):
         rows = self._rows(outputs)
         if (rows[..., 5] >= self.classes).any():
             raise UserError(f"the weights have more classes than their {self.classes} names")
-        return rows[..., :4], rows[..., 4:5] * (rows[..., 5:] == like(rows, np.arange(self.classes)))
+        return rows[..., :4], rows[..., 4:5] * (rows[..., 5:].round() == like(rows, np.arange(self.classes)))
 
     def likely(self, outputs: Outputs, threshold: float) -> Outputs:
         return [outputs[0][..., self._rows(outputs)[0, :, 4] >= threshold, :]]
@@ -210,7 +211,7 @@ class YoloV7EndToEnd(EndToEnd):
     """Boxes × (image, corners, class, score), with no axis for the batch."""
 
     def _is_shaped(self, outputs: Outputs) -> bool:
-        return [each.shape[1:] for each in outputs] == [(7,)] and not outputs[0][:, 0].any()
+        return [each.shape[1:] for each in outputs] == [(7,)] and bool((abs(outputs[0][:, 0]) < NOISE).all())
 
     def _rows(self, outputs: Outputs) -> Array:
         return outputs[0][None][..., [1, 2, 3, 4, 6, 5]]

@@ -13,8 +13,8 @@ from ad_yolo_ros.core.boxes import Box
 from ad_yolo_ros.core.frames import Image
 
 PAD_GREY = 114
-Resize = Literal["letterbox", "corner", "stretch"]
-"""In the middle of a border, at its top left, or over the whole input."""
+Resize = Literal["letterbox", "stretch"]
+"""In the middle of a border, or over the whole input."""
 
 
 def gain_of(frame: tuple[int, ...], size: tuple[int, int]) -> float:
@@ -29,7 +29,6 @@ class Letterbox:
     frame: tuple[int, int]
     scaled: tuple[int, int]
     padded: tuple[int, int]
-    centred: bool = True
     smooth: bool = False
     """It averages the pixels that it shrinks, where a detector samples them."""
 
@@ -43,7 +42,7 @@ class Letterbox:
         gain = gain_of(frame, size)
         rows, columns = (max(1, round(side * gain)) for side in frame)
         padded = (rows + -rows % stride, columns + -columns % stride) if stride else size
-        return cls(frame, (rows, columns), padded, resize == "letterbox")
+        return cls(frame, (rows, columns), padded)
 
     @property
     def interpolation(self) -> int:
@@ -53,7 +52,7 @@ class Letterbox:
     def borders(self) -> tuple[int, int, int, int]:
         """Top, bottom, left, right."""
         rows, columns = self.padded[0] - self.scaled[0], self.padded[1] - self.scaled[1]
-        top, left = (rows // 2, columns // 2) if self.centred else (0, 0)
+        top, left = rows // 2, columns // 2
         return top, rows - top, left, columns - left
 
     def draw(self, image: Image, canvas: Image) -> Image:

@@ -28,7 +28,7 @@ SIDE, CELLS = 160, 20**2 + 10**2 + 5**2
 CAR = Box(64, 40, 96, 68)
 """In the input."""
 CENTRED = np.array([*CAR.centre, CAR.width, CAR.height])
-LETTERBOXED, CORNERED, STRETCHED = Box(128, 40, 192, 96), Box(128, 80, 192, 136), Box(128, 60, 192, 102)
+LETTERBOXED, STRETCHED = Box(128, 40, 192, 96), Box(128, 60, 192, 102)
 """In a frame of 320×240."""
 
 
@@ -46,8 +46,8 @@ FAMILIES = {
     "yolov8": ([table(CELLS, [*CENTRED, 0, 0.9, 0]).swapaxes(1, 2)], LETTERBOXED),
     "yolov8-corners": ([table(CELLS, [*CAR, 0, 0.9, 0], [50, 50, 70, 70, 0.01, 0, 0]).swapaxes(1, 2)], LETTERBOXED),
     "yolov5": ([table(3 * CELLS, [*CENTRED, 0.9, 0, 1, 0]), np.zeros((1, 3, 5, 5, 8))], LETTERBOXED),
-    "yolox": ([table(CELLS, [0, 0.75, *np.log([4, 3.5]), 0.9, 0, 1, 0], at=6 * 20 + 10)], CORNERED),
-    "yolox-decoded": ([table(CELLS, [*CENTRED, 0.9, 0, 1, 0])], CORNERED),
+    "yolox": ([table(CELLS, [0, 0.75, *np.log([4, 3.5]), 0.9, 0, 1, 0], at=6 * 20 + 10)], LETTERBOXED),
+    "yolox-decoded": ([table(CELLS, [*CENTRED, 0.9, 0, 1, 0])], LETTERBOXED),
     "yolo-nas": ([table(CELLS, CAR), table(CELLS, [0, 0.9, 0])], LETTERBOXED),
     "yolo-nas-batch": (
         [np.ones((1, 1)), table(3, CAR, 70), np.array([[0.9, 0.8, -1]]), np.array([[1, 2, -1]])],
@@ -70,9 +70,9 @@ def stand_in(path, outputs, shape=(1, 3, SIDE, SIDE), kind=TensorProto.FLOAT, **
         graph := helper.make_graph([], "stand-in", [helper.make_tensor_value_info("in", kind, shape)], []), "n"
     )
     pixels = nodes.add("Cast", "in", to=TensorProto.FLOAT)
-    nothing = nodes.add("Mul", nodes.add("ReduceMean", pixels, keepdims=0), np.float32(0))
+    noise = nodes.add("Mul", nodes.add("ReduceMean", pixels, keepdims=0), np.float32(1e-9))
     for each in outputs:
-        name = nodes.add("Add", np.float32(each), nothing)
+        name = nodes.add("Add", np.float32(each), noise)
         graph.output.append(helper.make_tensor_value_info(name, TensorProto.FLOAT, each.shape))
     graph.node.extend(nodes)
     onnx.save(helper.make_model(graph, opset_imports=[helper.make_opsetid("", 17)], ir_version=8), path, **saving)
@@ -165,7 +165,7 @@ def test_an_export_of_a_yolox_keeps_its_reading_and_is_not_adapted_twice(tmp_pat
         {"weights": path, "class_names": "truck,car,person", "layout": "yolox-decoded", "out": tmp_path / "e.onnx"}
     )
     list(export(settings, None, False))
-    assert found_by(tmp_path / "e.onnx", "") == [("car", 0.9, *CORNERED)]
+    assert found_by(tmp_path / "e.onnx", "") == [("car", 0.9, *LETTERBOXED)]
     assert [node.op_type for node in edit.load(read_model(settings.out).content).graph.node].count("Conv") == 1
 
 

@@ -166,5 +166,5 @@ def _window(
     return (
         image[y : y + height, x : x + width],
         seen,
-        Letterbox((height, width), scaled, (rows, columns), whole.centred),
+        Letterbox((height, width), scaled, (rows, columns)),
     )
