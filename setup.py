@@ -28,7 +28,7 @@ setup(
     ],
     entry_points={"console_scripts": [f"ad-yolo = {NAME}.cli.main:main"]},
     install_requires=[
-        "av>=14.1",
+        "av>=14.1,<19",  # 19 drops metadata_errors, without which the others refuse a tag that is not UTF-8
         "filelock>=3.12",
         "jinja2>=3.0",
         "lz4>=4.0",

@@ -16,8 +16,9 @@ baseline ad-yolo-plus: %: $(WORK)/%.png $(WORK)/%-simulator.png
 patchzero: $(WORK)/patchzero/recipe.json
 	cp $(WORK)/patchzero/segmenter.onnx patchzero/
 
-double-mask: $(WORK)/double-mask/recipe.json
+double-mask: $(WORK)/double-mask.png
 	cp $(WORK)/double-mask/verifier.onnx double-mask/
+	cp $< double-mask/patch.png
 
 thermal-baseline kgat: %: $(WORK)/%.png
 	cp $(WORK)/$@/model.onnx $(WORK)/$@/model.pt $@/
@@ -77,9 +78,10 @@ $(WORK)/patchzero/recipe.json: $(WORK)/baseline/recipe.json
 	$(RUN) train --method patchzero $(HARDEN) --crop 160 --batch 16 --steps 2400 --round-steps 300 --attack-steps 100 --seed 4 --out patchzero
 
 # The verifier sees only the crops around vehicles, so it takes the simulator's closer views too.
-$(WORK)/double-mask/recipe.json: $(LABELLED) $(RECORDED)
-	$(RUN) train --method double-mask --target vehicle --data $(DATA_SETS) $(patsubst %,sim/%,far-2000 near-2200 round-2500 behind-2800) \
-	    --batch 48 --steps 14000 --seed 7 --out double-mask
+CLOSER := far-2000 near-2200 round-2500 behind-2800
+$(WORK)/double-mask/recipe.json: $(LABELLED) $(patsubst %,$(WORK)/sim/%/data.yaml,$(SEEN) $(CLOSER))
+	$(RUN) train --method double-mask --target vehicle --data $(DATA_SETS) $(CLOSER:%=sim/%) \
+	    --batch 48 --steps 34000 --seed 7 --out double-mask
 
 # Each model has one set of patches for real vehicles, and one for the simulator's.
 ATTACK := patch --target vehicle --digital --objective miss
@@ -93,6 +95,9 @@ $(WORK)/ad-yolo-plus.png: $(WORK)/ad-yolo-plus/model.onnx $(WORK)/baseline.png
 	$(RUN) $(ON_REAL) --weights ./ad-yolo-plus --start ./baseline.png --rate 0.05 --steps 400 --seed 5 --out ad-yolo-plus.png
 $(WORK)/ad-yolo-plus-simulator.png: $(WORK)/ad-yolo-plus/model.onnx $(WORK)/baseline-simulator.png
 	$(RUN) $(ON_SIMULATED) --weights ./ad-yolo-plus --start ./baseline-simulator.png --rate 0.05 --steps 300 --seed 6 --out ad-yolo-plus-simulator.png
+$(WORK)/double-mask.png: $(WORK)/double-mask/recipe.json $(WORK)/sim.yaml
+	$(RUN) $(ATTACK) --data sim.yaml --weights ad-yolo-plus --defence double-mask --defence-weights double-mask/verifier.onnx \
+	    --start $(abspath ad-yolo-plus/patch-simulator.png) --sizes 3 --batch 1 --rate 0.03 --steps 10000 --seed 8 --out double-mask.png
 
 # The thermal models of the simulator.
 $(WORK)/heat/data.yaml: | $(AD_YOLO)

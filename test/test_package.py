@@ -20,7 +20,8 @@ def install(folder, requirement):
 def assert_the_demo_tells_its_story(folder, driver):
     clean, attacked, defended = runs = [summary(folder / name) for name in ("clean", "attacked", "defended")]
     assert {(each["driver"], each["ended"]) for each in runs} == {(driver, "finished")}
-    assert min(clean["track_kept"], defended["track_kept"], defended["patch_recall"]) >= 0.9
+    assert min(clean["track_kept"], defended["track_kept"], defended["verified_rate"]) >= 0.9
+    assert defended["certified_recall"] >= 0.8
     assert attacked["track_kept"] <= 0.3
     assert attacked["attack_success_rate"] >= 0.7
     page = (folder / "report.html").read_text()

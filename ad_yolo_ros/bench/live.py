@@ -31,8 +31,9 @@ NAMESPACE = "ad_yolo_bench"
 def _running(settings: Settings, duration_s: float, out: Path) -> Iterator[Child]:
     """The defended detector keeps the car, so that the patch is in every frame and no stage has it easy."""
     arguments = {
-        "weights": WEIGHTS[0], "patch": "baseline", "runtime": settings.runtime, "seed": SEED, "rate_hz": RATE_HZ,
-        "duration_s": duration_s, "namespace": f"{NAMESPACE}_{os.getpid()}", "out": out,
+        "weights": WEIGHTS[0], "defence": settings.defence, "patch": "baseline", "runtime": settings.runtime,
+        "seed": SEED, "rate_hz": RATE_HZ, "duration_s": duration_s, "namespace": f"{NAMESPACE}_{os.getpid()}",
+        "out": out,
     }  # fmt: skip
     command = [*module_command("ad_yolo_ros.cli.main"), "run", *(f"{k}:={v}" for k, v in arguments.items())]
     with child("live loop", command, os.environ) as run:
@@ -69,6 +70,10 @@ def loop(settings: Settings, count: int, out: Path) -> Summary:
         **{name: percentiles([getattr(row, name) for row in scored]) for name in stages},
         "memory_mb": percentiles(memory) | {"max": max(memory)},
     }
+
+
+def defended_loop(settings: Settings, count: int, out: Path) -> Summary:
+    return loop(settings.but(defence="double-mask"), count, out)
 
 
 def swaps(settings: Settings, count: int, out: Path) -> Summary:

@@ -9,7 +9,7 @@ from pathlib import Path
 import cv2
 import psutil
 
-from ad_yolo_ros.bench import live, offline
+from ad_yolo_ros.bench import defences, live, offline
 from ad_yolo_ros.bench.materials import materials
 from ad_yolo_ros.bench.race import race
 from ad_yolo_ros.config.settings import Settings
@@ -22,7 +22,14 @@ from ad_yolo_ros.metrics.summary import FORMAT, Summary, versions, write_summary
 from ad_yolo_ros.runner.dds import keep_to_itself
 from ad_yolo_ros.runner.description import has_ros
 
-PARTS = ("nodes", "loop", "swaps", "replay")
+MEASURES = {
+    "loop": live.loop,
+    "defended_loop": live.defended_loop,
+    "swaps": live.swaps,
+    "replay": offline.replays,
+    "defences": defences.defences,
+}
+PARTS = ("nodes", *MEASURES)
 MAX_FRAMES = 10_000
 """Replay's bag takes about a megabyte for each."""
 BUSY_PERCENT = 15
@@ -32,7 +39,7 @@ def bench(settings: Settings, data: Path | None, count: int, size: tuple[int, in
     """Empty `weights` ask for the standard model. The summary is written after each part."""
     if not 10 <= count <= MAX_FRAMES:
         raise UserError(f"--frames must be from 10 to {MAX_FRAMES}")
-    if set(parts) != {"replay"} and not has_ros():
+    if set(parts) - {"replay", "defences"} and not has_ros():
         raise UserError("bench needs rclpy: source your ROS 2 install, or pip install '.[ros]'; --only replay does not")
     if settings.weights:
         read_model(settings.weights)
@@ -59,8 +66,7 @@ def bench(settings: Settings, data: Path | None, count: int, size: tuple[int, in
                 if not kit.checkpoint:
                     cautions.append("There was no peer: it needs .pt weights and pip install '.[train]'.")
             else:
-                measure = {"loop": live.loop, "swaps": live.swaps, "replay": offline.replays}[part]
-                summary[part] = measure(settings, count, work / part)
+                summary[part] = MEASURES[part](settings, count, work / part)
             write_summary(out, summary)
     return out
 

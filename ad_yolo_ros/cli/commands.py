@@ -34,7 +34,7 @@ def run(arguments: Namespace) -> None:
     from ad_yolo_ros.runner.description import describe
     from ad_yolo_ros.runner.supervisor import supervise
 
-    with describe(parse(given(arguments))) as description:
+    with describe(parse(given(arguments), live=True)) as description:
         print(description.banner, flush=True)
         try:
             supervise(description)

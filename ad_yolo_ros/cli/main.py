@@ -232,7 +232,11 @@ def build_parser() -> Parser:
     bench.add_argument("--frames", dest="count", type=count, default=500, help="In each measurement. [500]")
     bench.add_argument("--threads", help="Keep ours and the peer to this many cores. [all]")
     bench.add_argument(
-        "--only", action="extend", nargs="+", choices=["nodes", "loop", "swaps", "replay"], help="The parts. [all]"
+        "--only",
+        action="extend",
+        nargs="+",
+        choices=["nodes", "loop", "defended_loop", "swaps", "replay", "defences"],
+        help="The parts. [all]",
     )
 
     command("doctor", ["source", "runtime", "scenario", "route", "vehicle_name", "camera_name", "target_object"])

@@ -42,7 +42,7 @@ class AttackSettings(PlacementSettings, GeometrySettings, DetectorSettings):
     patch: str = setting(
         "none",
         "An image file, a shipped patch, grey, noise, cold, hot or none. In the built-in simulator the default is the "
-        "patch shipped against the weights.",
+        "patch shipped against the weights and their defence.",
     )
     attack: str = setting(
         "none",

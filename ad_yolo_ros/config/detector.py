@@ -40,7 +40,8 @@ class DetectorSettings(TargetSettings):
     threshold: float = setting(0.25, "The lowest score that counts as a detection.", gt=0, lt=1)
     defence: str = setting(
         "none",
-        "none; double-mask, which certifies the target's box; the input filters lgs, jedi and patchzero; or a plug-in.",
+        "none; double-mask, which certifies the target's box; the input filters lgs, jedi and patchzero; or a plug-in. "
+        "double-mask in a live run of the built-in simulator that names no weights.",
     )
     guard_ratio: float = setting(
         0.3, "double-mask: the patch to guard against, as a share of the target's box.", gt=0, le=0.7

@@ -15,6 +15,7 @@ from ad_yolo_ros.config.params_file import as_typed, read_params
 from ad_yolo_ros.config.run import RunSettings
 from ad_yolo_ros.config.scene import source_kind
 from ad_yolo_ros.config.source import SourceSettings
+from ad_yolo_ros.core.boxes import classes_named, is_among
 from ad_yolo_ros.core.errors import UserError
 from ad_yolo_ros.core.sizes import size_of
 
@@ -27,10 +28,11 @@ class Settings(RunSettings, SourceSettings, ControllerSettings, AttackSettings):
     """Every group, under flat names. Build one with `parse`, which fills in the defaults that depend on others."""
 
 
-def parse(given: Mapping[str, Any], trusted: bool = True) -> Settings:
+def parse(given: Mapping[str, Any], trusted: bool = True, live: bool = False) -> Settings:
     """Settings from what the user gave, over their `params_file`, over the defaults.
 
     `given` may name a plug-in by its import path, unless it is itself from a file, and so not `trusted`.
+    A `live` run that names no detector gets our best one, inside our best defence.
     """
     values = {name: as_typed(value) for name, value in given.items()}
     if trusted:
@@ -55,13 +57,23 @@ def parse(given: Mapping[str, Any], trusted: bool = True) -> Settings:
     for name in ("weights", "locator_weights", "patch"):
         if (text := str(values.get(name))).lower() in SHIPPED and not Path(text).exists():
             values[name] = text.lower()
-    return Settings.checked(_situational_defaults(values) | values, values)
+    guard = {"defence": "double-mask"} if live and _leaves_the_detector_to_us(values) else {}
+    return Settings.checked(guard | _situational_defaults(guard | values) | values, values)
 
 
 def trust_plug_ins(given: Mapping[str, Any]) -> None:
     for name in given.keys() & registry.BY_SETTING.keys():
         for each in given[name] if isinstance(given[name], list | tuple) else [given[name]]:
             registry.trust(registry.name_of(each))
+
+
+def _leaves_the_detector_to_us(values: Mapping[str, Any]) -> bool:
+    """For a vehicle in the built-in simulator's colour camera, under no threat that the defence is not for."""
+    is_vehicle = all(is_among(name, "vehicle") for name in classes_named(str(values.get("target", "car"))))
+    is_builtin = source_kind(str(values.get("source", "builtin"))) == "builtin" and values.get("camera") != "thermal"
+    return (
+        is_vehicle and is_builtin and "weights" not in values and values.get("attack", "none") in ("none", "patch-pgd")
+    )
 
 
 def _situational_defaults(values: Mapping[str, Any]) -> dict[str, Any]:
@@ -86,7 +98,8 @@ def _situational_defaults(values: Mapping[str, Any]) -> dict[str, Any]:
     defaults["camera"] = SHIPPED.get(weights, "rgb")
     patchless = values.get("attack", "none") != "none" or str(values.get("tracking_only")).lower() in TRUE
     if kind == "builtin" and weights in SHIPPED and not patchless:
-        defaults["patch"] = weights
+        is_guarded = (weights, values.get("defence")) == ("ad-yolo-plus", "double-mask")
+        defaults["patch"] = "double-mask" if is_guarded else weights
     if kind in ("file", "topic"):
         defaults |= {"duration_s": 0.0, "drive": False}
     if kind == "file":

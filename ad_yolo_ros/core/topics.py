@@ -16,7 +16,8 @@ DETECTIONS = _topic("detections", "Detection2DArray", "Wherever `vision_msgs` is
 DETECTIONS_JSON = _topic(
     "detections/json",
     "String",
-    "`format`, `stamp_ns`, `size`, `model`, `detections` with `box`, `label`, `score`, and the targets' `thumbnails`",
+    "`format`, `stamp_ns`, `size`, `model`, `detections` with `box`, `label`, `score`, the targets' `thumbnails`, and "
+    "[`verification`](double-mask.md#method)",
 )
 PATCH_ALERT = _topic(
     "patch_alert",

@@ -17,7 +17,7 @@ from ad_yolo_ros.attacks.placement import patch_box
 from ad_yolo_ros.core.boxes import Box
 from ad_yolo_ros.core.frames import Image
 
-LINES = 30
+LINES, BLANKED_THRESHOLD = 30, 0.6
 PRUNE_COVER, MERGE_COVER = 0.6, 0.9
 CLOSE_SHARE = 0.1
 """A patch is close when it is within this share of the picture's width and height of the object."""

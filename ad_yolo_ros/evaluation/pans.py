@@ -26,13 +26,13 @@ from ad_yolo_ros.detect.preprocess import PAD_GREY, gain_of
 from ad_yolo_ros.detect.shared import SharedDetector
 from ad_yolo_ros.evaluation.pictures import Pictures
 from ad_yolo_ros.metrics.outcomes import outcome_of
-from ad_yolo_ros.metrics.summary import write_summary
+from ad_yolo_ros.metrics.summary import Summary, write_summary
 from ad_yolo_ros.report import verdict
 from ad_yolo_ros.report.html import write_table_report
 from ad_yolo_ros.report.provenance import set_cautions
 
-FRAMES, ONSET = 25, 5
-"""At 10 Hz. Figures count from the onset."""
+FRAMES, ONSET, LEFT_FRAMES = 25, 5, 10
+"""At 10 Hz. Figures count from the onset. Then the window jumps to a background, and stays there for a second."""
 WINDOW_PX, MOST_ZOOM = (640, 480), 2.5
 SWAY, ZOOM_SWAY = 0.45, 0.15
 """In shares of the target's size. At its fastest it moves by an eighth of that in a frame."""
@@ -52,9 +52,26 @@ def pan(image: Image, target: Box, rng: Generator) -> Iterator[Shot]:
         gain = zoom * math.exp(growth)
         x, y = target.moved(right * target.width, down * target.height).centre
         left, top = WINDOW_PX[0] / 2 - gain * x, WINDOW_PX[1] / 2 - gain * y
-        matrix = np.array([[gain, 0, left + (gain - 1) / 2], [0, gain, top + (gain - 1) / 2]])
-        pixels = np.asarray(cv2.warpAffine(image, matrix, WINDOW_PX, borderValue=(PAD_GREY,) * 3), np.uint8)
+        pixels = _window(image, gain, left, top)
         yield Shot(Frame(number * 10**8, pixels), truth=Truth(target.scaled(gain, gain).moved(left, top)))
+
+
+def background(image: Image, last: Shot, target: Box, objects: Sequence[Box], rng: Generator) -> Image | None:
+    """A window in which the target's last place shows a part of the picture that has no labelled object."""
+    assert last.truth
+    assert last.truth.box
+    room = np.subtract(image.shape[1::-1], (target.width, target.height))
+    for corner in rng.random((40, 2)) * room:
+        place = target.moved(*(corner - target[:2]))
+        if all(max(place.covered_by(box), box.covered_by(place)) < 0.1 for box in objects):
+            gain = last.truth.box.width / target.width
+            return _window(image, gain, last.truth.box.x1 - gain * place.x1, last.truth.box.y1 - gain * place.y1)
+    return None
+
+
+def _window(image: Image, gain: float, left: float, top: float) -> Image:
+    matrix = np.array([[gain, 0, left + (gain - 1) / 2], [0, gain, top + (gain - 1) / 2]])
+    return np.asarray(cv2.warpAffine(image, matrix, WINDOW_PX, borderValue=(PAD_GREY,) * 3), np.uint8)
 
 
 def certify_pans(settings: Settings, pictures: Pictures, ratios: Sequence[float], min_px: int) -> Path:
@@ -64,17 +81,23 @@ def certify_pans(settings: Settings, pictures: Pictures, ratios: Sequence[float]
     bare = SharedDetector(settings.weights, settings)
     examples = pictures.named_as(bare.model.names, settings.target)
     folder, counts = new_folder(settings.out, "certificates"), {ratio: Counter[str]() for ratio in ratios}
-    for number, (image, objects, _) in enumerate(loaded(examples, "certifying")):
+    for number, (image, objects, ignored) in enumerate(loaded(examples, "certifying")):
         least = min_px / gain_of(image.shape, bare.model.size)
         targets = [o.box for o in objects if o.is_a(settings.target) and o.box.area >= least**2]
         for index, target in enumerate(box for box in targets if Truth(box).in_view):
-            shots = list(pan(image, target, np.random.default_rng([settings.seed, number, index])))
+            shots = list(pan(image, target, rng := np.random.default_rng([settings.seed, number, index])))
+            empty = background(image, shots[-1], target, [each.box for each in (*objects, *ignored)], rng)
             for ratio in ratios:
-                counts[ratio] += _followed(settings.but(guard_ratio=ratio, patch_ratio=ratio), bare, shots)
+                counts[ratio] += _followed(settings.but(guard_ratio=ratio, patch_ratio=ratio), bare, shots, empty)
     if not (frames := counts[ratios[0]]["frames"]):
         raise UserError(f"no '{settings.target}' is {min_px} pixels or more in the input; lower --min-px")
     figures = ("undefended_recall", "recall", "verified_rate", "certified_recall")
-    results = [{"patch_ratio": ratio} | {name: own[name] / frames for name in figures} for ratio, own in counts.items()]
+    results: list[Summary] = [
+        {"patch_ratio": ratio}
+        | {name: own[name] / frames for name in figures}
+        | {"lingering_rate": own["lingering"] / own["left"] if own["left"] else None}
+        for ratio, own in counts.items()
+    ]
     nearest = min(results, key=lambda each: abs(each["patch_ratio"] - 0.3))
     origins = set_cautions(examples, bool(pictures.data.simulator), [bare.model], [patch_of(settings)])
     summary = pictures.summary(
@@ -82,6 +105,7 @@ def certify_pans(settings: Settings, pictures: Pictures, ratios: Sequence[float]
         f"certified recall is {verdict.percent(nearest['certified_recall'])}.",
         [OPENING.format(frames=FRAMES), verdict.FOR_ONE_FRAME, *origins],
         settings.model_dump(),
+        departures=counts[ratios[0]]["left"],
         targets=frames // (FRAMES - ONSET),
         models=[asdict(replace(bare.info, defence=settings.defence))],
         results=results,
@@ -91,19 +115,21 @@ def certify_pans(settings: Settings, pictures: Pictures, ratios: Sequence[float]
     return folder
 
 
-def _followed(settings: Settings, bare: BareDetector, shots: Sequence[Shot]) -> Counter[str]:
+def _followed(settings: Settings, bare: BareDetector, shots: Sequence[Shot], empty: Image | None) -> Counter[str]:
+    """When the target has left for `empty`, any patch stays behind in its place."""
     detector, threat, counts = Detector(settings.weights, settings, bare), threat_of(settings), Counter[str]()
-    for number, shot in enumerate(shots):
+    after = [] if empty is None else [replace(shots[-1], frame=Frame(0, empty))] * LEFT_FRAMES
+    for number, shot in enumerate([*shots, *after]):
         assert shot.truth
         assert shot.truth.box
-        frame, target = shot.frame, shot.truth.box
+        frame, target = Frame(number * 10**8, shot.frame.image), shot.truth.box
         if threat and number >= ONSET:
             frame = Frame(frame.stamp_ns, frame.image.copy())
             threat.paste(frame.image, [], number, target, place_on(target, settings))
         if threat:
             threat.observe(frame)
         seen = detector(frame)
-        if number >= ONSET:
+        if ONSET <= number < FRAMES:
             prior = seen.verification.prior if seen.verification else None
             counts.update(
                 frames=1,
@@ -112,4 +138,5 @@ def _followed(settings: Settings, bare: BareDetector, shots: Sequence[Shot]) -> 
                 verified_rate=seen.verified is not None,
                 certified_recall=prior is not None and detector.defence.certify(shot.frame.image, prior, target),
             )
+    counts.update(left=bool(after), lingering=bool(after) and seen.verified is not None)
     return counts

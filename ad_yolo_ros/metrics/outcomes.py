@@ -78,6 +78,7 @@ class Scorer:
             row.outcome, found = outcome_of(seen.detections, target.box, label)
             if found:
                 (row.x1, row.y1, row.x2, row.y2), row.score = found.box, found.score
+                row.misclassified_as = found.label if row.outcome == "misclassified" else None
             row.clean_outcome = None if clean is None else outcome_of(clean, target.box, label)[0]
             row.patched = self._bears(attack, target.box, seen.size, row.time_s)
             if row.patched and row.clean_outcome == "detected" and self._settings.placement != "background":

@@ -68,6 +68,7 @@ class Row:
     lost_to_defence: bool | None = None
     verified: bool | None = None
     certified: bool | None = None
+    misclassified_as: str | None = None
 
     @property
     def in_view(self) -> bool:

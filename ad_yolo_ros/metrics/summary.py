@@ -40,6 +40,8 @@ def figures(rows: Iterable[Row], distance_m: float, threat_named: bool, format: 
     sums: dict[str, float] = defaultdict(float)
     counts: Counter[str] = Counter()
     outcomes: Counter[str] = Counter()
+    taken_for: Counter[str | None] = Counter()
+    blind_since_s, longest_blind_s = math.inf, 0.0
     latencies = array("d")
     attacked, applied, span_s, clean_skipped = False, False, 0.0, 0
     collided: bool | None = None
@@ -48,6 +50,10 @@ def figures(rows: Iterable[Row], distance_m: float, threat_named: bool, format: 
         if row.collided is not None and row.distance_m is not None:
             collided, closest_m = collided or row.collided, min(closest_m, row.distance_m)
         outcomes[row.outcome] += 1
+        taken_for[row.misclassified_as] += 1
+        longest_blind_s = max(longest_blind_s, row.time_s - blind_since_s)
+        if row.outcome != "dropped":
+            blind_since_s = math.inf if row.outcome in ("detected", "no_target") else min(blind_since_s, row.time_s)
         gaps, gaps_s = gaps + bool(row.gap_s), gaps_s + (row.gap_s or 0)
         attacked, span_s = attacked or bool(row.attacker_on), row.time_s
         applied = applied or bool(row.patched)
@@ -80,6 +86,8 @@ def figures(rows: Iterable[Row], distance_m: float, threat_named: bool, format: 
         "attacked": attacked,
         "threat_applied": applied,
         "outcomes": dict(outcomes),
+        "misclassified_as": {name: count for name, count in taken_for.most_common() if name},
+        "longest_blind_s": round(longest_blind_s, 3) if counts["recall"] else None,
         "counted": {name: counts[name] for name in RATES},
     }
 

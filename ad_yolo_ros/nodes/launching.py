@@ -41,7 +41,7 @@ def _start(context: Any, file: str, fixed: dict[str, str]) -> list[Any]:
         if (name in Settings.model_fields or name in typed) and value != UNSET
     }
     try:
-        description = describe(parse(given | fixed))
+        description = describe(parse(given | fixed, live=True))
     except OSError as error:
         raise UserError(reason(error)) from None
     faults: list[str] = []

@@ -137,6 +137,9 @@ def _stills(run: Summary, stretches: Sequence[Stretch]) -> dict[int, list[bytes]
 
 
 def _still(image: np.typing.NDArray[np.uint8], row: Row, target: str) -> bytes:
-    edges, label = (row.x1, row.y1, row.x2, row.y2), "other" if row.outcome == "misclassified" else target
+    edges, label = (
+        (row.x1, row.y1, row.x2, row.y2),
+        row.misclassified_as or "other" if row.outcome == "misclassified" else target,
+    )
     found = [Detection(Box(*(edge or 0 for edge in edges)), label, row.score)] if row.score is not None else []
     return draw.jpeg(draw.still(image, found, row, target))

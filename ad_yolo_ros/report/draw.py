@@ -72,7 +72,12 @@ def still(image: Image, detections: Iterable[Detection], row: Row, label: str) -
             "verified" if row.verified else f"{label} {row.score:.2f}",
         )
     elif row.in_view:
-        _outline(drawn, scaled(row.truth_x1, row.truth_y1, row.truth_x2, row.truth_y2), RED, row.outcome)
+        _outline(
+            drawn,
+            scaled(row.truth_x1, row.truth_y1, row.truth_x2, row.truth_y2),
+            RED,
+            row.misclassified_as or row.outcome,
+        )
     drawn = np.asarray(
         cv2.copyMakeBorder(drawn, 0, 26, 0, STILL_WIDTH - size[0], cv2.BORDER_CONSTANT, value=DARK), np.uint8
     )

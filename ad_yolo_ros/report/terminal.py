@@ -108,7 +108,7 @@ def pans_lines(folder: Path) -> Iterator[str]:
     summary = read_summary(folder)
     yield f"{summary['targets']} targets in {summary['images']} images ({summary['split']}):"
     rows = ([percent(value) for value in each.values()] for each in summary["results"])
-    yield from table_lines([["patch", "recall alone", "recall", "verified", "certified"], *rows])
+    yield from table_lines([["patch", "recall alone", "recall", "verified", "certified", "lingering"], *rows])
     yield from model_lines(summary)
     yield from _ending_lines(summary["cautions"], folder)
 
@@ -195,6 +195,9 @@ def _ending_lines(cautions: list[str], folder: Path) -> Iterator[str]:
     yield f"Report: {folder / 'report.html'}"
 
 
+_LOOPS = {"loop": "Live loop", "defended_loop": "With double masking"}
+
+
 def bench_lines(folder: Path) -> Iterator[str]:
     summary = read_summary(folder)
     yield f"\n{summary['cpu']}, {summary['threads']} threads, {summary['runtime']}. Times are p50 / p99."
@@ -206,9 +209,9 @@ def bench_lines(folder: Path) -> Iterator[str]:
         yield from table_lines(
             [[f"  {key}", f"{ratio:.2f}"] for key, ratio in summary["ratios"].items() if ratio is not None]
         )
-    if loop := summary.get("loop"):
+    for name, loop in ((name, summary[key]) for key, name in _LOOPS.items() if key in summary):
         yield (
-            f"\nLive loop: {loop['fully_scored_fps']:.1f} fully scored frames a second of {loop['asked_hz']}; frame to "
+            f"\n{name}: {loop['fully_scored_fps']:.1f} fully scored frames a second of {loop['asked_hz']}; frame to "
             f"command {_ms(loop['latency_ms'])}; at most {loop['memory_mb']['max']:.0f} MB."
         )
     if swaps := summary.get("swaps"):
@@ -220,6 +223,13 @@ def bench_lines(folder: Path) -> Iterator[str]:
         )
     for name, replay in summary.get("replay", {}).items():
         yield f"\nReplay {name.replace('_', ' ')}: {replay['ratio']:.2f} times decoding and inference alone."
+    if both := summary.get("defences"):
+        yield (
+            f"\nDouble masking adds {_ms(both['double_mask_added_ms'])}, or "
+            f"{_ms(both['double_mask_added_under_patch_ms'])} under a patch; ObjectSeeker adds {both['ratio']:.0f} "
+            f"times as much. They certify {percent(both['double_mask_certified_recall'])} and "
+            f"{percent(both['object_seeker_certified_recall'])} of {both['certified_frames']} frames."
+        )
     for note in summary["cautions"]:
         yield f"Note: {note}"
     yield f"\nSummary: {folder / 'summary.json'}"

@@ -97,6 +97,8 @@ def cautions(summary: Summary) -> list[str]:
         )
         if summary["settings"]["attack"] != "none":
             notes.append("The attack stayed aimed at the first weights, so it is no test of the later ones.")
+    for name, count in list(summary.get("misclassified_as", {}).items())[:1]:
+        notes.append(f"The target was taken for '{name}' in {count} of {summary['frames']} frames.")
     notes += defence_cautions(summary["settings"]["defence"], summary["lost_to_defence"])
     notes += summary.get("origin_cautions", ())
     if summary.get("verified_rate") is not None:

@@ -25,12 +25,18 @@ class Act(NamedTuple):
     story: str
     patch: str = "none"
     attack: str = "none"
+    defence: str = "none"
 
 
 COLOUR = {
     "clean": Act("baseline", "The follower sets off after a car."),
     "attacked": Act("baseline", "The same again, with a patch on the car.", patch="baseline"),
-    "defended": Act("ad-yolo-plus", "The same patch, against the Ad_YOLO+ weights.", patch="baseline"),
+    "defended": Act(
+        "ad-yolo-plus",
+        "Ad_YOLO+ inside double masking, under a patch made against both.",
+        patch="double-mask",
+        defence="double-mask",
+    ),
 }
 THERMAL = {
     "clean": Act("thermal-baseline", "The follower sets off after a car, by a thermal camera."),
@@ -38,8 +44,8 @@ THERMAL = {
     "defended": Act("kgat", "The same attack, made anew against the KGAT weights.", attack="hide"),
 }
 HARDER_PATCH = (
-    "That patch was made against the baseline. One made against Ad_YOLO+ itself is the harder test:\n"
-    "    ad-yolo campaign --weights ad-yolo-plus --patch ad-yolo-plus --rounds 5"
+    "That patch does not change. One that is optimised anew on every frame is the harder test:\n"
+    "    ad-yolo campaign --defence double-mask --attack patch-pgd --placement off-centre --rounds 1"
 )
 HARDER_ATTACK = (
     "KGAT is trained against small changes to every pixel. A patch on the car is another test:\n"
@@ -51,7 +57,7 @@ def demo(given: dict[str, Any], thermal: bool = False) -> Path:
     acts, live = THERMAL if thermal else COLOUR, has_ros() and not thermal
     shared = {"seed": SEED} | given | {"duration_s": DURATION_S}
     runs = {
-        name: parse(shared | {"weights": act.weights, "patch": act.patch, "attack": act.attack})
+        name: parse(shared | {"weights": act.weights, "patch": act.patch, "attack": act.attack, "defence": act.defence})
         for name, act in acts.items()
     }
     check(runs["attacked"])

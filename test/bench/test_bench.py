@@ -45,6 +45,10 @@ def test_every_part_runs_and_the_ratios_are_those_of_the_medians(ros, tmp_path):
     assert 0 < result["loop"]["patched"] <= result["loop"]["fully_scored"] <= result["loop"]["frames"]
     assert len(result["swaps"]["detector_memory_mb"]) == 20
     assert [each["inferences"] for each in result["replay"].values()] == [4 * 30, 30]
+    assert result["defended_loop"]["fully_scored"] > 0
+    both = result["defences"]
+    assert (both["certified_frames"], both["double_mask_certified_recall"]) == (2, 1)
+    assert both["ratio"] <= both["object_seeker_added_ms"]["p50"] / both["double_mask_added_ms"]["p50"] + 1e-6
 
 
 def test_with_tensorrt_it_checks_an_engine_of_each_precision_and_times_it(ros, gpu):

@@ -20,7 +20,7 @@ from ad_yolo_ros.config.settings import parse
 from ad_yolo_ros.core.boxes import Box, Detection
 from ad_yolo_ros.core.errors import UserError
 from ad_yolo_ros.core.frames import Frame
-from ad_yolo_ros.defences.double_mask.defence import SLACK, DoubleMask
+from ad_yolo_ros.defences.double_mask.defence import DoubleMask
 from ad_yolo_ros.defences.double_mask.masks import (
     CELL_PX,
     CELLS,
@@ -82,27 +82,28 @@ def test_nothing_under_a_mask_changes_an_answer_of_its_row(verifier, across, dow
 @examples_of(max_examples=300)
 def test_no_answers_outside_one_row_break_a_certificate(seed, spread):
     """This attacker sets every answer that could see its patch, and the detector's box, as it likes."""
-    rng, target, window = np.random.default_rng(seed), Box(100, 100, 200, 180), Box(75, 80, 225, 200)
+    rng, target = np.random.default_rng(seed), Box(100, 100, 200, 180)
+    prior = Box(*(target + rng.normal(0, spread / 2, 4)))
 
     def symmetric(values):
         return np.triu(values) + np.triu(values, 1).swapaxes(-1, -2)
 
     table = np.moveaxis(symmetric(rng.normal(0, spread, (5, 4, 4))), 0, 2) + np.array([*target, 25])
-    if not Answers(table[..., :4], table[..., 4], window, (24, 24)).certify(target, 0.3, FRAME, SLACK):
+    if not Answers(table[..., :4], table[..., 4], prior, (24, 24)).certify(target, 0.3, FRAME):
         assert spread > 2
         return
     for row, ways in itertools.product(range(4), itertools.product((-999, 999), repeat=4)):
         forged = table + np.array([*ways, -999])
         forged[row], forged[:, row] = table[row], table[:, row]
-        answers = Answers(forged[..., :4], forged[..., 4], window, (24, 24))
+        answers = Answers(forged[..., :4], forged[..., 4], prior, (24, 24))
         assert answers.presence > 0
-        assert answers.box(Box(*np.add(target, ways)), SLACK).iou(target) >= 0.5
+        assert answers.box(Box(*np.add(target, ways))).iou(target) >= 0.5
 
 
 def test_a_patch_that_the_masks_are_too_small_for_is_not_certified(verifier, shot):
     image, target = shot.frame.image, shot.truth.box
     answers = verifier(image, target, 0.3)
-    assert [answers.certify(target, ratio, FRAME, SLACK) for ratio in (0.3, 0.6)] == [True, False]
+    assert [answers.certify(target, ratio, FRAME) for ratio in (0.3, 0.6)] == [True, False]
 
 
 @pytest.mark.parametrize(
@@ -111,7 +112,7 @@ def test_a_patch_that_the_masks_are_too_small_for_is_not_certified(verifier, sho
 def test_a_gradient_attack_moves_the_answers_and_breaks_no_certificate(verifier, shot, objective, offset):
     image, target = shot.frame.image.copy(), shot.truth.box
     clean = verifier(image, target, 0.3)
-    assert clean.certify(target, 0.3, FRAME, SLACK)
+    assert clean.certify(target, 0.3, FRAME)
     threat = threat_of(parse(SETTINGS | {"attack": "patch-pgd", "attack_steps": 25, "attack_objective": objective}))
     threat.paste(image, [], 0, target, patch_box(target, 0.3, offset))
     attacked = verifier(image, target, 0.3)
@@ -120,7 +121,7 @@ def test_a_gradient_attack_moves_the_answers_and_breaks_no_certificate(verifier,
     else:
         assert (attacked.estimate.area / clean.estimate.area - 1) * (1 if objective == "grow" else -1) > 0.03
     assert attacked.presence > 0
-    assert attacked.box(None, SLACK).iou(target) >= 0.5
+    assert attacked.box().iou(target) >= 0.5
 
 
 def followed(frames, detect=blind, **given):
@@ -155,6 +156,38 @@ def test_it_lets_go_of_a_target_that_has_left_and_does_not_move_to_a_neighbour(s
     assert verifications[-1].box.iou(target) > 0.8
 
 
+def test_a_faint_box_that_the_camera_turns_past_does_not_take_the_lock(shot):
+    image, target = shot.frame.image.copy(), shot.truth.box
+    x1, y1, x2, y2 = map(round, Box.around(*target.centre, 1.3 * target.width, 1.3 * target.height))
+    image[y1:y2, x2 : 2 * x2 - x1] = image[y1:y2, x1:x2]
+    shifts = [-round(number * (x2 - x1) / 12) for number in range(15)]
+    frames = [np.roll(image, (round(240 - target.centre[1]), shift), axis=(0, 1)) for shift in shifts]
+    boxes = {id(each): target.moved(shift, 240 - target.centre[1]) for each, shift in zip(frames, shifts, strict=True)}
+
+    def detect(picture, threshold=None):
+        return Detection(boxes[id(picture)], "car"), Detection(boxes[id(picture)].moved(x2 - x1, 0), "car", 0.1)
+
+    assert followed(frames, detect)[-1].box.iou(boxes[id(frames[-1])]) > 0.8
+
+
+@pytest.mark.parametrize(
+    ("given", "defence", "patch"),
+    [
+        ({}, "double-mask", "double-mask"),
+        ({"patch": "baseline", "target": "vehicle"}, "double-mask", "baseline"),
+        ({"defence": "none"}, "none", "ad-yolo-plus"),
+        ({"weights": "ad-yolo-plus"}, "none", "ad-yolo-plus"),
+        ({"target": "person"}, "none", "ad-yolo-plus"),
+        ({"camera": "thermal"}, "none", "kgat"),
+        ({"attack": "cls"}, "none", "none"),
+        ({"source": "/camera/image_raw"}, "none", "none"),
+    ],
+)
+def test_a_live_run_that_names_no_detector_is_guarded(given, defence, patch):
+    settings = parse(given, live=True)
+    assert (settings.defence, settings.patch) == (defence, patch)
+
+
 def test_a_class_that_the_verifier_does_not_know_is_refused():
     with pytest.raises(UserError, match="knows vehicle, and not 'person'"):
         ad_yolo_ros.load_detector("baseline", defence="double-mask", target="car,person")
@@ -185,6 +218,7 @@ def test_certify_follows_real_vehicles_around_a_stock_model(data, coco_model, tm
     )
     (result,) = summary(tmp_path)["results"]
     assert result["recall"] >= result["certified_recall"] > 0.3
+    assert (result["lingering_rate"] is None) == (summary(tmp_path)["departures"] == 0)
     assert "Certified recall" in (tmp_path / "report.html").read_text()
 
 

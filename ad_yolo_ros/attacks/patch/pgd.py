@@ -28,6 +28,11 @@ WON = 0.9
 """A loss of `miss` this low is a miss by a wide margin, and more steps would not change recall."""
 
 
+def _scroll(target: Box, place: Box, objective: str) -> int:
+    """A picture that creeps sideways drags the defence's optical flow along: towards the target's middle, or away."""
+    return 1 if (place.centre[0] < target.centre[0]) != (objective == "grow") else -1
+
+
 class PatchPgd(Attack):
     """It starts from the best of its last patch and the shipped ones, so its steps add up over the frames."""
 
@@ -57,6 +62,9 @@ class PatchPgd(Attack):
         turn = (settings.patch_angle_deg, None) if settings.patch_angle_deg else None
         view = Views.of([view_of(image, self._victim.letterbox(image.shape), target, place, SIDE, 0, turn)])
         starts = [as_tensor(each.for_target(image, target), SIDE) for each in self._known]
+        if self._adversary and self._last is not None and settings.attack_objective != "hide":
+            starts = []  # another start would undo the scrolling
+            self._last = self._last.roll(_scroll(target, place, settings.attack_objective), dims=2)
         starts = [*([] if self._last is None else [self._last]), *starts] or [as_tensor(image[:1, :1] * 0 + 128, SIDE)]
         view, starts = view.to(starts[0].device), [each.mean(0, True) if channels == 1 else each for each in starts]
 

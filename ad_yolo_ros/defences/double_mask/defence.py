@@ -8,6 +8,8 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+import numpy as np
+
 from ad_yolo_ros.config.detector import DetectorSettings
 from ad_yolo_ros.core.boxes import MATCH_IOU, Box, Detection, first_target
 from ad_yolo_ros.core.frames import Frame, Image
@@ -24,10 +26,8 @@ from ad_yolo_ros.track.identity import RESTART_GAP_S, TargetTracker
 if TYPE_CHECKING:
     from ad_yolo_ros.defences.double_mask.adversary import Adversary
 
-SLACK = 0.03
-"""How far the reported box may lie beyond the verifier's bounds, in shares of the crop."""
-AGREED_IOU = 0.8
-"""From which the detector's box moves the prior too."""
+AGREED_IOU = 0.7
+"""With the defence's own track, from which the detector's box is the one reported."""
 FAINT_SCORE = 0.02
 HOLD_S = 0.3
 """For this long after its last verified frame, the prior stands. After that, the target must also look the same."""
@@ -67,6 +67,7 @@ class DoubleMask(Defence):
         if answers is None or answers.presence <= 0:
             answers = self._regained(frame, sure, time_s) if self._motion else self._first(frame, faint, sure, time_s)
         elif opening and (nearer := self._nearer(frame, faint, sure, answers.estimate, time_s)):
+            self._to_centre += np.subtract(answers.estimate.centre, nearer.estimate.centre)
             answers, prior, self._motion = nearer, None, None
         if answers is None:
             self.verification = Verification(prior=prior)
@@ -75,7 +76,7 @@ class DoubleMask(Defence):
 
     def certify(self, image: Image, prior: Box, target: Box) -> bool:
         frame = Box(0, 0, image.shape[1], image.shape[0])
-        return self._ask(image, prior).certify(target, self.settings.guard_ratio, frame, SLACK)
+        return self._ask(image, prior).certify(target, self.settings.guard_ratio, frame)
 
     def adversary(self) -> Adversary:
         from ad_yolo_ros.defences.double_mask.adversary import Adversary
@@ -88,7 +89,7 @@ class DoubleMask(Defence):
 
     def _start_over(self) -> None:
         self._motion = None
-        self._belief = FULL_BELIEF
+        self._belief, self._to_centre = FULL_BELIEF, np.zeros(2)
         self._search, self._appearance = Search(self._ask), Appearance()
         self._tracker = TargetTracker(HOLD_S)
         self._label, self._time_s, self._step_s, self._locked_s = self.settings.target_class, 0.0, 0.0, math.inf
@@ -117,16 +118,20 @@ class DoubleMask(Defence):
     def _nearer(
         self, frame: Frame, faint: Sequence[Detection], sure: list[Box], held: Box, time_s: float
     ) -> Answers | None:
-        """A patch that is there from the start hides the target, and the first lock may be on its neighbour."""
+        """A patch that is there from the start hides the target, and the first lock may be on its neighbour.
+
+        The camera has turned since, so what counts is the spot that was then the picture's centre.
+        """
+        spot = held.moved(*self._to_centre).centre
+        if held.x1 < spot[0] < held.x2 and held.y1 < spot[1] < held.y2:
+            return None
 
         def is_nearer(box: Box) -> bool:
             apart = max(box.covered_by(held), held.covered_by(box)) < 0.5
-            return apart and _off_centre(box, frame) < 0.8 * _off_centre(held, frame)
+            return apart and math.dist(box.centre, spot) < 0.8 * math.dist(held.centre, spot)
 
-        others = [each for each in faint if each.box not in sure]
-        seeds = sorted(
-            filter(is_nearer, hinted(others, self.settings.guard_ratio)), key=lambda box: _off_centre(box, frame)
-        )
+        others = hinted((each for each in faint if each.box not in sure), self.settings.guard_ratio)
+        seeds = sorted(filter(is_nearer, others), key=lambda box: math.dist(box.centre, spot))
         answers = self._search(frame.image, seeds, [], PROBES - 1, time_s)
         return answers if answers and is_nearer(answers.estimate) else None
 
@@ -147,25 +152,31 @@ class DoubleMask(Defence):
         else:
             answers = None
         if answers:
-            self._motion = Motion(answers.estimate, time_s)
+            self._motion = Motion(frame.image, answers.estimate, time_s)
         return answers
 
     def _verified(
         self, frame: Frame, answers: Answers, found: list[Detection], prior: Box | None, time_s: float
     ) -> list[Detection]:
-        own, picture = answers.box(slack=SLACK), Box(0, 0, *frame.size)
-        same = [each for each in found if each.is_a(self.settings.target) and each.box.iou(own) >= MATCH_IOU]
+        own, picture = answers.box(), Box(0, 0, *frame.size)
+        targets = [each for each in found if each.is_a(self.settings.target)]
+        match = max(targets, key=lambda each: each.box.iou(answers.prior), default=None)
+        holds = True
+        if self._motion is None:
+            start = match.box if match and match.box.iou(own) >= AGREED_IOU else own
+            self._motion, self._appearance = Motion(frame.image, start, time_s), Appearance()
+            if time_s < self._locked_s:
+                self._locked_s, self._to_centre = time_s, np.subtract(picture.centre, start.centre)
+        elif self._motion.seen_s < time_s:
+            holds = self._motion.update(frame.image, answers, time_s, match.box if match else None)
+        own = self._motion.box.intersection(picture)
+        same = [each for each in targets if each.box.iou(own) >= MATCH_IOU]
         match = max(same, key=lambda each: each.box.iou(own), default=None)
-        box = answers.box(match.box if match else None, SLACK).intersection(picture)
+        box = answers.box(match.box if match and match.box.iou(own) >= AGREED_IOU else own).intersection(picture)
         if min(box.width, box.height) < 2:
             self.verification = Verification(prior=prior)
             return found
-        if self._motion is None:
-            self._motion, self._appearance = Motion(box, time_s), Appearance()
-            self._locked_s = min(self._locked_s, time_s)
-        else:
-            self._motion.update(box if box.iou(own) > AGREED_IOU else own.intersection(picture), time_s)
-        sign = FULL_BELIEF if match else min(answers.confidence, FULL_BELIEF)
+        sign = FULL_BELIEF if match else min(answers.confidence, FULL_BELIEF) * holds
         self._belief = sign if prior is None else sign + (self._belief - sign) * math.exp(-self._step_s / BELIEF_S)
         self._label = match.label if match else self._label
         rest, look = [each for each in found if each not in same], thumbnail(frame.image, box)

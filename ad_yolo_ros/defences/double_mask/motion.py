@@ -1,4 +1,4 @@
-"""The defence's own estimate of where its target is, from verified boxes alone."""
+"""The defence's own estimate of where its target is. Optical flow carries it, and the verifier holds it in place."""
 
 from __future__ import annotations
 
@@ -7,34 +7,61 @@ import math
 import numpy as np
 from numpy.typing import NDArray
 
-from ad_yolo_ros.core.boxes import Box
+from ad_yolo_ros.core.boxes import MATCH_IOU, Box
+from ad_yolo_ros.core.frames import Image
+from ad_yolo_ros.defences.double_mask.flow import Flow
+from ad_yolo_ros.defences.double_mask.search import SURE_UNAIDED
+from ad_yolo_ros.defences.double_mask.verifier import Answers
 
-SPEED_MEMORY_S, SIZE_MEMORY_S, SHAPE_MEMORY_S = 0.3, 0.1, 0.3
-"""A prior that followed every answer at once could be dragged a little further in each frame."""
-LOOK_AHEAD = 0.7
-"""The share of its last speed that the target is taken to keep."""
+SPEED_MEMORY_S, COAST_S = 0.08, 0.3
+CORRECTION_S = 0.2
+"""How fast an edge goes to where all single masks agree that it should go."""
+LEASH = 0.05
+"""How far an edge may stray beyond the verifier's bounds, in shares of the crop."""
+AGREED = 0.06
+DOUBT = 0.03
+REIN = 0.02
+POOLING = np.array([[2, 0, 2, 0], [0, 2, 0, 2], [-1, -1, 1, 1]]) / 4
+LEAST_SIDE_PX = 4
 
 
 class Motion:
-    def __init__(self, box: Box, time_s: float) -> None:
-        self._state, self.seen_s = _state_of(box), time_s
-        self._speed = np.zeros(2)
+    """A track that took each answer as it came could be dragged a little further in every frame.
+
+    One of the single masks hides the patch. So a step towards the nearest of their answers is a step towards an
+    honest one: a patch can stop that correction, and cannot turn it.
+    """
+
+    def __init__(self, image: Image, box: Box, time_s: float) -> None:
+        self.box, self.seen_s = box, time_s
+        self._flow, self._speed = Flow(image, box, time_s), np.zeros(2)
 
     def prior(self, time_s: float) -> Box:
-        x, y = self._state[:2] + LOOK_AHEAD * self._speed * min(time_s - self.seen_s, SPEED_MEMORY_S)
-        size, shape = self._state[2:]
-        return Box.around(float(x), float(y), math.exp(size + shape), math.exp(size - shape))
+        return self.box.moved(*(self._speed * min(time_s - self.seen_s, COAST_S)).tolist())
 
-    def update(self, box: Box, time_s: float) -> None:
-        step_s, state = max(time_s - self.seen_s, 1e-3), _state_of(box)
-        speed_gain, size_gain, shape_gain = -np.expm1(
-            -step_s / np.array([SPEED_MEMORY_S, SIZE_MEMORY_S, SHAPE_MEMORY_S])
-        )
-        self._speed += speed_gain * ((state[:2] - self._state[:2]) / step_s - self._speed)
-        self._state += (state - self._state) * (1, 1, size_gain, shape_gain)
+    def update(self, image: Image, answers: Answers, time_s: float, detected: Box | None) -> bool:
+        """Returns whether this is still what it followed: by the flow, the detector or a sure verifier."""
+        step_s, move = max(time_s - self.seen_s, 1e-3), self._flow.step(image, answers.prior, answers.spans)
+        carried = move.of(self.box) if move else answers.box()
+        speed = np.subtract(carried.centre, self.box.centre) / step_s
+        self._speed -= math.expm1(-step_s / SPEED_MEMORY_S) * ((speed if move else speed / 2) - self._speed)
+        edges, (least, most) = np.array(carried), answers.singles
+        wanted = edges.clip(least - DOUBT * answers.sides, most + DOUBT * answers.sides)
+        if detected:
+            room = AGREED * answers.sides
+            wanted = np.where((most - room <= detected) & (detected <= least + room), detected, wanted)
+        edges -= math.expm1(-step_s / CORRECTION_S) * (wanted - edges)
+        box = answers.bounded(Box(*_reined(edges, answers).tolist()), LEASH)
+        self.box = Box.around(*box.centre, max(box.width, LEAST_SIDE_PX), max(box.height, LEAST_SIDE_PX))
         self.seen_s = time_s
+        seen = detected is not None and detected.iou(self.box) >= MATCH_IOU
+        if (holds := bool(move) or seen or answers.confidence > SURE_UNAIDED) and self._flow.is_stale(time_s):
+            self._flow = Flow(image, self.box, time_s)
+        return holds
 
 
-def _state_of(box: Box) -> NDArray[np.float64]:
-    width, height = math.log(max(box.width, 4)), math.log(max(box.height, 4))
-    return np.array([*box.centre, (width + height) / 2, (width - height) / 2])
+def _reined(edges: NDArray[np.float64], answers: Answers) -> NDArray[np.float64]:
+    """Its centre and size, within their own bounds. Two masks can hide an edge, and seldom all signs of these."""
+    table, own = (each / answers.sides @ POOLING.T for each in (answers.boxes, edges))
+    change = own.clip(table.min(axis=1).max(axis=0) - REIN, table.max(axis=1).min(axis=0) + REIN) - own
+    return np.asarray(edges + 4 * change @ (POOLING * [[0.5], [0.5], [1]]) * answers.sides)

@@ -7,6 +7,7 @@ import itertools
 import math
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -23,6 +24,8 @@ KIND, FORMAT = "patch verifier", 1
 """Its `task` and `format`, in the ONNX metadata."""
 ROUNDING = 1e-3
 """In logits, and in shares of the crop. Two runs of the verifier on the same pixels differ by far less."""
+SLACK, REACH = 0.02, 0.1
+"""How far a reported edge may lie beyond the verifier's bounds, and from the prior's, in shares of the crop."""
 
 
 @dataclass(frozen=True)
@@ -35,8 +38,14 @@ class Answers:
 
     boxes: NDArray[np.float64]
     logits: NDArray[np.float64]
-    window: Box
+    prior: Box
     spans: Spans
+
+    @functools.cached_property
+    def sides(self) -> NDArray[np.float64]:
+        """The crop's, for each edge."""
+        window = window_of(self.prior)
+        return np.array([window.width, window.height] * 2, np.float64)
 
     @property
     def presence(self) -> float:
@@ -52,33 +61,43 @@ class Answers:
         """The median under single masks. It sees the most, and nothing is proven of it."""
         return Box(*np.median(self.boxes.diagonal(), axis=1).tolist())
 
+    @property
+    def singles(self) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
+        """For each edge, the least and the most under single masks."""
+        return self.boxes.diagonal().min(axis=1), self.boxes.diagonal().max(axis=1)
+
     @functools.cached_property
     def bounds(self) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
         """For each edge, the least and the most that the defence may answer."""
         return self.boxes.min(axis=1).max(axis=0), self.boxes.max(axis=1).min(axis=0)
 
-    def box(self, wanted: Box | None = None, slack: float = 0.0) -> Box:
-        """The nearest to `wanted`, or else to the `estimate`. `slack` widens the bounds, in shares of the crop."""
-        room = slack * np.array([self.window.width, self.window.height] * 2)
-        edges = wanted or self.estimate
-        return Box(*np.clip(edges, self.bounds[0] - room, self.bounds[1] + room).tolist())
+    def bounded(self, box: Box, slack: float) -> Box:
+        room = slack * self.sides
+        return Box(*np.clip(box, self.bounds[0] - room, self.bounds[1] + room).tolist())
 
-    def certify(self, target: Box, ratio: float, frame: Box, slack: float) -> bool:
+    def box(self, wanted: Box | None = None) -> Box:
+        """What the defence may report: the nearest to `wanted`, or else to the `estimate`."""
+        return Box(*self._reached(self.bounded(wanted or self.estimate, SLACK)).tolist())
+
+    def certify(self, target: Box, ratio: float, frame: Box) -> bool:
         """Of a clean frame: whether the target is still found under any square of `ratio` of its area, anywhere.
 
         An IoU rises and then falls along each edge, so over a range of boxes it is least at one of the 16 extremes.
         """
-        needed = spans_of(math.ceil(math.sqrt(ratio * target.area)), self.window)
+        needed = spans_of(math.ceil(math.sqrt(ratio * target.area)), window_of(self.prior))
         if needed[0] > self.spans[0] or needed[1] > self.spans[1] or self.logits.min() < ROUNDING:
             return False
-        room = (slack + ROUNDING) * np.array([self.window.width, self.window.height] * 2)
-        low, high = self.boxes.min(axis=1) - room, self.boxes.max(axis=1) + room
+        room = (SLACK + ROUNDING) * self.sides
+        low, high = self._reached(self.boxes.min(axis=1) - room), self._reached(self.boxes.max(axis=1) + room)
         extremes = np.where(_CHOICES[:, None], high, low).clip(0, [frame.x2, frame.y2] * 2)
         shared = (
             (np.minimum(extremes[..., 2:], target[2:]) - np.maximum(extremes[..., :2], target[:2])).clip(0).prod(axis=2)
         )
         areas = (extremes[..., 2:] - extremes[..., :2]).clip(0).prod(axis=2)
         return bool((shared >= MATCH_IOU * (areas + target.area - shared)).all())
+
+    def _reached(self, edges: Any) -> Any:
+        return np.clip(edges, self.prior - REACH * self.sides, self.prior + REACH * self.sides)
 
 
 _CHOICES = np.array(list(itertools.product((False, True), repeat=4)))
@@ -103,4 +122,4 @@ class Verifier:
         given = {"crops": planes(crop_of(image, window)), "visible": pairs.visible[None]}
         answers = self._session.run(None, given)[0][0].astype(np.float64)[pairs.numbers]
         boxes = answers[..., :4] * ([window.width, window.height] * 2) + window[:2] * 2
-        return Answers(boxes, answers[..., 4], window, spans)
+        return Answers(boxes, answers[..., 4], prior, spans)

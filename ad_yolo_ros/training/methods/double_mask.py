@@ -43,10 +43,10 @@ from ad_yolo_ros.training.schedule import Schedule
 
 RATE, PAIRS, SINGLES = 4e-3, 24, 6
 """Of a crop's pairs, a step draws this many; in `SINGLES` of them both masks are the same."""
-BACKGROUND_SHARE, PATCHED_SHARE, CUT_SHARE = 0.3, 0.2, 0.06
+BACKGROUND_SHARE, PATCHED_SHARE, CUT_SHARE, PIECE_SHARE = 0.3, 0.35, 0.06, 0.1
 JITTERS = (0.04, 0.08, 0.08, 0.13, 0.13, 0.22)
 """Of a prior's place and size, in shares of the target's. The wide ones teach it to pull a dragged prior back."""
-THERE_IOU, NEAR_IOU, AWAY_IOU = 0.45, 0.25, 0.15
+THERE_IOU, NEAR_IOU, AWAY_IOU = 0.55, 0.15, 0.15
 BOX_GAIN, WORST_GAIN, VOTE_GAIN = 80.0, 0.25, 0.5
 
 
@@ -121,15 +121,19 @@ class DoubleMaskMethod(TrainingMethod):
         away = _background(rng, image, target, every) if rng.random() < BACKGROUND_SHARE else None
         if not away and rng.random() < CUT_SHARE:
             image, target = _cut_by_the_edge(rng, image, target)
-        prior = away or _jittered(rng, target)
+        prior = away or _jittered(rng, _piece(rng, target) if rng.random() < PIECE_SHARE else target)
         window = window_of(prior)
         pixels = crop_of(image, window)
         seen = target.moved(-window.x1, -window.y1).scaled(1 / window.width, 1 / window.height)
         if rng.random() < 0.12:  # as a far one looks
             pixels = scaled(scaled(pixels, int(rng.integers(20, 50))), SIDE_PX)
         if rng.random() < PATCHED_SHARE:
-            sides = SIDE_PX * math.sqrt(rng.uniform(0.15, 0.35) * prior.area) / np.array([window.width, window.height])
-            place = Box.around(*(SIDE_PX * rng.normal(0.5, 0.09, 2)), *np.maximum(sides, 2))
+            host = Box.around(0.5, 0.5, prior.width / window.width, prior.height / window.height) if away else seen
+            side = math.sqrt(rng.uniform(0.15, 0.38) * (away or target).area)
+            centre = host.centre + rng.normal(0, 0.15, 2) * (host.width, host.height)
+            place = Box.around(
+                *SIDE_PX * centre, *np.maximum(SIDE_PX * side / np.array([window.width, window.height]), 2)
+            )
             paste(pixels, self._patterns[int(rng.integers(len(self._patterns)))], Box(*map(round, place)))
         pixels = greyed(pixels) if is_grey(image[::16, ::16]) else augment.as_another_camera(rng, pixels)
         if rng.random() < 0.5:
@@ -151,6 +155,12 @@ def _jittered(rng: Generator, target: Box) -> Box:
     right, down, growth, stretch = rng.normal(0, JITTERS[int(rng.integers(len(JITTERS)))], 4) * (0.8, 0.8, 1.2, 0.6)
     x, y = target.moved(right * target.width, down * target.height).centre
     return Box.around(x, y, target.width * math.exp(growth + stretch), target.height * math.exp(growth - stretch))
+
+
+def _piece(rng: Generator, target: Box) -> Box:
+    """Such as a patch leaves to a detector. The verifier must grow it to the whole."""
+    shares, sides = rng.uniform((0.3, 0.6), (0.7, 1.0)), np.array([target.width, target.height])
+    return Box.around(*(target.centre + rng.uniform(-0.5, 0.5, 2) * (1 - shares) * sides), *(shares * sides))
 
 
 def _background(rng: Generator, image: Image, target: Box, every: Sequence[Box]) -> Box | None:
