@@ -95,8 +95,10 @@ $(WORK)/ad-yolo-plus.png: $(WORK)/ad-yolo-plus/model.onnx $(WORK)/baseline.png
 	$(RUN) $(ON_REAL) --weights ./ad-yolo-plus --start ./baseline.png --rate 0.05 --steps 400 --seed 5 --out ad-yolo-plus.png
 $(WORK)/ad-yolo-plus-simulator.png: $(WORK)/ad-yolo-plus/model.onnx $(WORK)/baseline-simulator.png
 	$(RUN) $(ON_SIMULATED) --weights ./ad-yolo-plus --start ./baseline-simulator.png --rate 0.05 --steps 300 --seed 6 --out ad-yolo-plus-simulator.png
-$(WORK)/double-mask.png: $(WORK)/double-mask/recipe.json $(WORK)/sim.yaml
-	$(RUN) $(ATTACK) --data sim.yaml --weights ad-yolo-plus --defence double-mask --defence-weights double-mask/verifier.onnx \
+$(WORK)/closer.yaml: $(CLOSER:%=$(WORK)/sim/%/data.yaml)
+	$(call listing,$(CLOSER:%=sim/%),simulator: built-in\n)
+$(WORK)/double-mask.png: $(WORK)/double-mask/recipe.json $(WORK)/closer.yaml
+	$(RUN) $(ATTACK) --data closer.yaml --weights ad-yolo-plus --defence double-mask --defence-weights double-mask/verifier.onnx \
 	    --start $(abspath ad-yolo-plus/patch-simulator.png) --sizes 3 --batch 1 --rate 0.03 --steps 10000 --seed 8 --out double-mask.png
 
 # The thermal models of the simulator.

@@ -12,6 +12,7 @@ from hypothesis import settings as examples_of
 from hypothesis import strategies as st
 
 import ad_yolo_ros
+from ad_yolo_ros.airsim.bridge import Bridge
 from ad_yolo_ros.attacks.compositor import paste
 from ad_yolo_ros.attacks.harness import threat_of
 from ad_yolo_ros.attacks.patch.files import load_patch
@@ -138,6 +139,18 @@ def test_it_finds_a_target_that_the_detector_never_sees_and_raises_the_alert(sho
         last = followed([image] * 20, **named)[-1]
         assert last.box.iou(target) >= 0.5
         assert last.disagrees
+
+
+def test_a_first_lock_on_one_end_of_a_car_grows_to_the_whole(simulator):
+    settings = parse({"scenario": "drone-static", "seed": 215})
+    with Bridge(simulator.address, settings) as bridge:
+        bridge.start_round(settings)
+        shot = bridge.capture_paused()
+    image, target = shot.frame.image.copy(), shot.truth.box
+    paste(image, load_patch("baseline", simulator=True).for_target(image, target), patch_box(target, 0.3))
+    piece = target._replace(x2=target.x1 + 0.35 * target.width)
+    (first,) = followed([image], lambda *_: (Detection(piece, "car"),))
+    assert first.box.iou(target) > 0.7
 
 
 def test_it_lets_go_of_a_target_that_has_left_and_does_not_move_to_a_neighbour(shot):

@@ -113,7 +113,8 @@ class DoubleMask(Defence):
         nearest = first_target(sure, frame.size)
         is_early = time_s < RETURN_S
         seeds = [*filter(None, [nearest]), *seeds, *sweep(frame.size) * is_early]
-        return self._search(frame.image, seeds, sure, PROBES if is_early else 2, time_s)
+        answers = self._search(frame.image, seeds, sure, PROBES if is_early else 2, time_s)
+        return answers and self._search.whole(frame.image, answers)
 
     def _nearer(
         self, frame: Frame, faint: Sequence[Detection], sure: list[Box], held: Box, time_s: float
@@ -133,7 +134,7 @@ class DoubleMask(Defence):
         others = hinted((each for each in faint if each.box not in sure), self.settings.guard_ratio)
         seeds = sorted(filter(is_nearer, others), key=lambda box: math.dist(box.centre, spot))
         answers = self._search(frame.image, seeds, [], PROBES - 1, time_s)
-        return answers if answers and is_nearer(answers.estimate) else None
+        return self._search.whole(frame.image, answers) if answers and is_nearer(answers.estimate) else None
 
     def _regained(self, frame: Frame, sure: list[Box], time_s: float) -> Answers | None:
         """Only the same vehicle: by the follower's own rules if the detector sees it, and else by place and colours."""

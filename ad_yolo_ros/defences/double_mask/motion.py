@@ -14,14 +14,14 @@ from ad_yolo_ros.defences.double_mask.search import SURE_UNAIDED
 from ad_yolo_ros.defences.double_mask.verifier import Answers
 
 SPEED_MEMORY_S, COAST_S = 0.08, 0.3
-CORRECTION_S = 0.2
-"""How fast an edge goes to where all single masks agree that it should go."""
-LEASH = 0.05
-"""How far an edge may stray beyond the verifier's bounds, in shares of the crop."""
+CORRECTION_S, DOUBT = 0.2, 0.03
+"""How fast an edge goes towards the single masks' answers, if all lie more than `DOUBT` beyond it."""
 AGREED = 0.06
-DOUBT = 0.03
-REIN = 0.02
+"""The detector may move an edge to where every single mask is this near."""
+LEASH, REIN = 0.05, 0.02
+"""How far an edge, and the centre or the size, may stray beyond the verifier's bounds. All are shares of the crop."""
 POOLING = np.array([[2, 0, 2, 0], [0, 2, 0, 2], [-1, -1, 1, 1]]) / 4
+"""From edges to centre and size."""
 LEAST_SIDE_PX = 4
 
 

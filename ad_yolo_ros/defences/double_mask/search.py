@@ -15,7 +15,9 @@ from ad_yolo_ros.defences.double_mask.verifier import Answers
 SURE, SURE_UNAIDED = 0.0, 4.0
 """The least `confidence` for a lock: on a box that the detector has too, and on any other."""
 SETTLED_IOU, MOST_TRIES, FORGET_S = 0.8, 7, 1.0
-ASPECTS = 1.3, 2.1
+ASPECTS, LONGEST = (1.3, 2.1), 2.6
+WHOLE_TRIES, WHOLE_GROWTH, WHOLE_IOU, WHOLE_LEAD = 4, 1.4, 0.87, 1.0
+"""A larger box takes the lock if it settles, has this much more area, and leads by this much `confidence`."""
 
 
 class Search:
@@ -50,6 +52,26 @@ class Search:
             self._tried.append((time_s, seed))
             waiting.append(seed)
         return None
+
+    def whole(self, image: Image, answers: Answers) -> Answers:
+        """A patch can leave one end of a vehicle looking like all of it. So a first lock also tries longer boxes."""
+        piece, found = answers.estimate, [answers]
+        length, top = max(LONGEST * piece.height, 1.6 * piece.width), piece.y2 - 1.2 * piece.height
+        for prior in (
+            Box(piece.x1, top, piece.x1 + length, piece.y2),
+            Box(piece.x2 - length, top, piece.x2, piece.y2),
+            Box.around(piece.centre[0], piece.y2 - 0.8 * piece.height, 1.5 * piece.width, 1.6 * piece.height),
+        ):
+            for _ in range(WHOLE_TRIES):
+                other = self._ask(image, prior)
+                box = other.estimate
+                if other.presence <= 0 or box.area < WHOLE_GROWTH * piece.area or piece.covered_by(box) < 0.7:
+                    break
+                if box.iou(prior) >= WHOLE_IOU:
+                    found += [other] * (other.confidence > max(SURE_UNAIDED, answers.confidence + WHOLE_LEAD))
+                    break
+                prior = box
+        return max(found, key=lambda each: each.estimate.area)
 
 
 def hinted(found: Iterable[Detection], ratio: float) -> Iterator[Box]:
