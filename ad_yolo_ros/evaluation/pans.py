@@ -16,7 +16,7 @@ from ad_yolo_ros.attacks.harness import bound_of, threat_of
 from ad_yolo_ros.attacks.patch.files import patch_of
 from ad_yolo_ros.attacks.placement import place_on
 from ad_yolo_ros.config.settings import Settings
-from ad_yolo_ros.core.boxes import Box
+from ad_yolo_ros.core.boxes import MATCH_IOU, Box
 from ad_yolo_ros.core.errors import UserError
 from ad_yolo_ros.core.folders import new_folder
 from ad_yolo_ros.core.frames import Frame, Image, Shot, Truth
@@ -56,7 +56,7 @@ def pan(image: Image, target: Box, rng: Generator) -> Iterator[Shot]:
         yield Shot(Frame(number * 10**8, pixels), truth=Truth(target.scaled(gain, gain).moved(left, top)))
 
 
-def background(image: Image, last: Shot, target: Box, objects: Sequence[Box], rng: Generator) -> Image | None:
+def background(image: Image, last: Shot, target: Box, objects: Sequence[Box], rng: Generator) -> Shot | None:
     """A window in which the target's last place shows a part of the picture that has no labelled object."""
     assert last.truth
     assert last.truth.box
@@ -65,7 +65,10 @@ def background(image: Image, last: Shot, target: Box, objects: Sequence[Box], rn
         place = target.moved(*(corner - target[:2]))
         if all(max(place.covered_by(box), box.covered_by(place)) < 0.1 for box in objects):
             gain = last.truth.box.width / target.width
-            return _window(image, gain, last.truth.box.x1 - gain * place.x1, last.truth.box.y1 - gain * place.y1)
+            left, top = last.truth.box.x1 - gain * place.x1, last.truth.box.y1 - gain * place.y1
+            return Shot(
+                Frame(0, _window(image, gain, left, top)), truth=Truth(target.scaled(gain, gain).moved(left, top))
+            )
     return None
 
 
@@ -115,10 +118,10 @@ def certify_pans(settings: Settings, pictures: Pictures, ratios: Sequence[float]
     return folder
 
 
-def _followed(settings: Settings, bare: BareDetector, shots: Sequence[Shot], empty: Image | None) -> Counter[str]:
+def _followed(settings: Settings, bare: BareDetector, shots: Sequence[Shot], empty: Shot | None) -> Counter[str]:
     """When the target has left for `empty`, any patch stays behind in its place."""
     detector, threat, counts = Detector(settings.weights, settings, bare), threat_of(settings), Counter[str]()
-    after = [] if empty is None else [replace(shots[-1], frame=Frame(0, empty))] * LEFT_FRAMES
+    after = [] if empty is None else [replace(shots[-1], frame=empty.frame)] * LEFT_FRAMES
     for number, shot in enumerate([*shots, *after]):
         assert shot.truth
         assert shot.truth.box
@@ -138,5 +141,6 @@ def _followed(settings: Settings, bare: BareDetector, shots: Sequence[Shot], emp
                 verified_rate=seen.verified is not None,
                 certified_recall=prior is not None and detector.defence.certify(shot.frame.image, prior, target),
             )
-    counts.update(left=bool(after), lingering=bool(after) and seen.verified is not None)
+    if empty and empty.truth and empty.truth.box:  # the target itself may still be in the window
+        counts.update(left=1, lingering=seen.verified is not None and seen.verified.iou(empty.truth.box) < MATCH_IOU)
     return counts

@@ -14,13 +14,12 @@ from ad_yolo_ros.config.detector import DetectorSettings
 from ad_yolo_ros.core.boxes import MATCH_IOU, Box, Detection, first_target
 from ad_yolo_ros.core.frames import Frame, Image
 from ad_yolo_ros.core.records import Verification
-from ad_yolo_ros.core.thumbnails import MOST, thumbnail, thumbnail_pixels
+from ad_yolo_ros.core.thumbnails import MOST, thumbnail
 from ad_yolo_ros.defences.base import Defence, Detect
 from ad_yolo_ros.defences.double_mask.motion import Motion
 from ad_yolo_ros.defences.double_mask.search import Search, hinted, sweep
 from ad_yolo_ros.defences.double_mask.verifier import Answers, Verifier
 from ad_yolo_ros.defences.network import network_file
-from ad_yolo_ros.track.appearance import SAME, Appearance
 from ad_yolo_ros.track.identity import RESTART_GAP_S, TargetTracker
 
 if TYPE_CHECKING:
@@ -90,7 +89,7 @@ class DoubleMask(Defence):
     def _start_over(self) -> None:
         self._motion = None
         self._belief, self._to_centre = FULL_BELIEF, np.zeros(2)
-        self._search, self._appearance = Search(self._ask), Appearance()
+        self._search = Search(self._ask)
         self._tracker = TargetTracker(HOLD_S)
         self._label, self._time_s, self._step_s, self._locked_s = self.settings.target_class, 0.0, 0.0, math.inf
 
@@ -137,7 +136,7 @@ class DoubleMask(Defence):
         return self._search.whole(frame.image, answers) if answers and is_nearer(answers.estimate) else None
 
     def _regained(self, frame: Frame, sure: list[Box], time_s: float) -> Answers | None:
-        """Only the same vehicle: by the follower's own rules if the detector sees it, and else by place and colours."""
+        """Only the same vehicle: by the follower's own rules if the detector sees it, and else by place and texture."""
         assert self._motion
         looks = {box: thumbnail(frame.image, box) for box in sure[:MOST]}
         state, box = self._tracker.update(sure, frame.size, frame.stamp_ns, thumbnails=looks)
@@ -145,11 +144,8 @@ class DoubleMask(Defence):
             answers = self._search(frame.image, [box], [box], 2, time_s)
         elif HOLD_S < time_s - self._motion.seen_s < RETURN_S:
             answers = Search(self._ask)(frame.image, [self._motion.prior(time_s)], [], 2, time_s)
-            pixels = None if answers is None else thumbnail_pixels(thumbnail(frame.image, answers.estimate))
-            same = answers and pixels is not None and self._appearance.fits(pixels, answers.estimate, SAME)
-            answers = (
-                answers if same and answers and all(answers.estimate.iou(each) < MATCH_IOU for each in sure) else None
-            )
+            unseen = answers and all(answers.estimate.iou(each) < MATCH_IOU for each in sure)
+            answers = answers if unseen and answers and self._motion.recognises(frame.image, answers) else None
         else:
             answers = None
         if answers:
@@ -165,7 +161,7 @@ class DoubleMask(Defence):
         holds = True
         if self._motion is None:
             start = match.box if match and match.box.iou(own) >= AGREED_IOU else own
-            self._motion, self._appearance = Motion(frame.image, start, time_s), Appearance()
+            self._motion = Motion(frame.image, start, time_s)
             if time_s < self._locked_s:
                 self._locked_s, self._to_centre = time_s, np.subtract(picture.centre, start.centre)
         elif self._motion.seen_s < time_s:
@@ -183,8 +179,6 @@ class DoubleMask(Defence):
         rest, look = [each for each in found if each not in same], thumbnail(frame.image, box)
         others = [each.box for each in rest if each.is_a(self.settings.target)]
         self._tracker.update(others, frame.size, frame.stamp_ns, thumbnails={box: look}, verified=box)
-        if (pixels := thumbnail_pixels(look)) is not None:
-            self._appearance.learn(pixels, time_s)
         self.verification = Verification(box, prior, disagrees=match is None)
         score = max(self.settings.threshold, match.score if match else 1 / (1 + math.exp(-answers.presence)))
         return [Detection(box, self._label, score), *rest]

@@ -10,7 +10,6 @@ from numpy.typing import NDArray
 from ad_yolo_ros.core.boxes import MATCH_IOU, Box
 from ad_yolo_ros.core.frames import Image
 from ad_yolo_ros.defences.double_mask.flow import Flow
-from ad_yolo_ros.defences.double_mask.search import SURE_UNAIDED
 from ad_yolo_ros.defences.double_mask.verifier import Answers
 
 SPEED_MEMORY_S, COAST_S = 0.08, 0.3
@@ -39,8 +38,12 @@ class Motion:
     def prior(self, time_s: float) -> Box:
         return self.box.moved(*(self._speed * min(time_s - self.seen_s, COAST_S)).tolist())
 
+    def recognises(self, image: Image, answers: Answers) -> bool:
+        """Whether what the verifier found matches the last key frame."""
+        return self._flow.step(image, answers.estimate, answers.spans) is not None
+
     def update(self, image: Image, answers: Answers, time_s: float, detected: Box | None) -> bool:
-        """Returns whether this is still what it followed: by the flow, the detector or a sure verifier."""
+        """Returns whether this is still what it followed: by the flow, or by the detector."""
         step_s, move = max(time_s - self.seen_s, 1e-3), self._flow.step(image, answers.prior, answers.spans)
         carried = move.of(self.box) if move else answers.box()
         speed = np.subtract(carried.centre, self.box.centre) / step_s
@@ -55,7 +58,7 @@ class Motion:
         self.box = Box.around(*box.centre, max(box.width, LEAST_SIDE_PX), max(box.height, LEAST_SIDE_PX))
         self.seen_s = time_s
         seen = detected is not None and detected.iou(self.box) >= MATCH_IOU
-        if (holds := bool(move) or seen or answers.confidence > SURE_UNAIDED) and self._flow.is_stale(time_s):
+        if (holds := bool(move) or seen) and self._flow.is_stale(time_s):
             self._flow = Flow(image, self.box, time_s)
         return holds
 

@@ -54,21 +54,25 @@ class Search:
         return None
 
     def whole(self, image: Image, answers: Answers) -> Answers:
-        """A patch can leave one end of a vehicle looking like all of it. So a first lock also tries longer boxes."""
+        """A patch can leave a part of a vehicle that looks like all of it. So a first lock also tries larger boxes."""
         piece, found = answers.estimate, [answers]
         length, top = max(LONGEST * piece.height, 1.6 * piece.width), piece.y2 - 1.2 * piece.height
-        for prior in (
-            Box(piece.x1, top, piece.x1 + length, piece.y2),
-            Box(piece.x2 - length, top, piece.x2, piece.y2),
-            Box.around(piece.centre[0], piece.y2 - 0.8 * piece.height, 1.5 * piece.width, 1.6 * piece.height),
-        ):
+        room = piece.width / 4
+        guesses = {
+            Box(piece.x1, top, piece.x1 + length, piece.y2): WHOLE_LEAD,
+            Box(piece.x2 - length, top, piece.x2, piece.y2): WHOLE_LEAD,
+            piece._replace(x1=piece.x1 - room, y1=piece.y2 - 1.6 * piece.height, x2=piece.x2 + room): WHOLE_LEAD,
+        }
+        if piece.width > 1.7 * piece.height:  # the strip under a patch on a car's back looks much like a car's side
+            guesses[piece._replace(y1=piece.y2 - 0.85 * piece.width)] = 0.0
+        for prior, lead in guesses.items():
             for _ in range(WHOLE_TRIES):
                 other = self._ask(image, prior)
                 box = other.estimate
                 if other.presence <= 0 or box.area < WHOLE_GROWTH * piece.area or piece.covered_by(box) < 0.7:
                     break
                 if box.iou(prior) >= WHOLE_IOU:
-                    found += [other] * (other.confidence > max(SURE_UNAIDED, answers.confidence + WHOLE_LEAD))
+                    found += [other] * (other.confidence > max(SURE_UNAIDED, answers.confidence + lead))
                     break
                 prior = box
         return max(found, key=lambda each: each.estimate.area)
