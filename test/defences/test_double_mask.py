@@ -4,6 +4,7 @@ import itertools
 import json
 import math
 
+import av
 import cv2
 import numpy as np
 import pytest
@@ -181,6 +182,14 @@ def test_a_faint_box_that_the_camera_turns_past_does_not_take_the_lock(shot):
         return Detection(boxes[id(picture)], "car"), Detection(boxes[id(picture)].moved(x2 - x1, 0), "car", 0.1)
 
     assert followed(frames, detect)[-1].box.iou(boxes[id(frames[-1])]) > 0.8
+
+
+def test_far_traffic_that_the_detector_barely_sees_does_not_take_the_lock(data):
+    detector = ad_yolo_ros.load_detector(**SETTINGS)
+    with av.open(next(data.glob("video/**/test_video.mp4"))) as video:
+        for frame in itertools.islice(video.decode(video=0), 8):
+            detector.detect(frame.to_ndarray(format="bgr24"))
+            assert detector.defence.verification.box.iou(Box(810, 408, 945, 497)) > 0.7
 
 
 @pytest.mark.parametrize(

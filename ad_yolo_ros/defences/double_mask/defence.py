@@ -33,6 +33,8 @@ HOLD_S = 0.3
 RETURN_S, OPENING_S = 3.0, 2.0
 """How long it looks where the target vanished; and how long a first lock gives way to one nearer the centre."""
 PROBES = 5
+RIVAL_SHARE = 0.1
+"""Of the held box's area. A faint box that is smaller is far traffic, and no hidden target."""
 BELIEF_S, FULL_BELIEF, LEAST_BELIEF = 0.25, 5.0, 2.7
 """Much of a real background gets a faint yes. So a box that the detector lacks needs a mean `confidence` of late."""
 
@@ -127,7 +129,7 @@ class DoubleMask(Defence):
             return None
 
         def is_nearer(box: Box) -> bool:
-            apart = max(box.covered_by(held), held.covered_by(box)) < 0.5
+            apart = max(box.covered_by(held), held.covered_by(box)) < 0.5 and box.area > RIVAL_SHARE * held.area
             return apart and math.dist(box.centre, spot) < 0.8 * math.dist(held.centre, spot)
 
         others = hinted((each for each in faint if each.box not in sure), self.settings.guard_ratio)
