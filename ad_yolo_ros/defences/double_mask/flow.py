@@ -1,4 +1,4 @@
-"""Carries the target's box from frame to frame by optical flow, with a motion that no one patch can vote for."""
+"""Carries the target's box from frame to frame by optical flow, by the motion with most support beyond any mask."""
 
 from __future__ import annotations
 
